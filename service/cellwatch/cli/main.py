@@ -1,0 +1,21 @@
+"""The `cellwatch` command."""
+
+import sys
+
+import typer
+
+from cellwatch.errors import CellwatchError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def cellwatch() -> None:
+    """Learn what is normal for each cell of a mobile network, and page on-call when it changes."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="cellwatch")
+    except (CellwatchError, OSError) as error:
+        sys.exit(f"cellwatch: {error}")

@@ -1,0 +1,1 @@
+"""From findings to incidents. Pure: no I/O, and time is an argument."""

@@ -1,0 +1,1 @@
+"""The stages that records pass through: ingest, score, correlate and archive."""

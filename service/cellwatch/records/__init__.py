@@ -1,0 +1,1 @@
+"""Any format in, one columnar batch out."""

@@ -1,0 +1,1 @@
+"""Everything that is kept: logs and documents, Parquet history, models and checkpoints."""
