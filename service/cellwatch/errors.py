@@ -19,3 +19,7 @@ class NotFoundError(CellwatchError):
 
 class UnavailableError(CellwatchError):
     """The work cannot be done now, and may be tried again."""
+
+
+class UnsupportedFormatError(InputError):
+    """Input in a format that is not read."""

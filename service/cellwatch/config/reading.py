@@ -1,11 +1,45 @@
 """How files and request bodies are read, and how large they may be."""
 
+from enum import StrEnum
+
+from pydantic import Field
+
 from cellwatch.config.section import Section
+
+MEGABYTE = 1024 * 1024
+
+
+class DateOrder(StrEnum):
+    DAY_FIRST = "day-first"
+    MONTH_FIRST = "month-first"
+    YEAR_FIRST = "year-first"
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
 
 
 class Reading(Section):
-    pass
+    """Each of these is worked out from the data when it is not set."""
+
+    encoding: str | None = None
+    sheet: str | None = None
+    time_column: str | None = None
+    cell_column: str | None = None
+    site_column: str | None = None
+    date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
+    ignore_columns: list[str] = Field([], description="Columns of numbers that are not KPIs")
+    counter_names: dict[str, str] = Field({}, description="A name for each counter that is known by a number")
 
 
 class Limits(Section):
-    pass
+    body_bytes: int = Field(128 * MEGABYTE, gt=0, description="A request body, as sent")
+    unpacked_bytes: int = Field(256 * MEGABYTE, gt=0, description="A request body, once unpacked")
+    rows: int = Field(2_000_000, gt=0, description="Rows in a request body")
+    values: int = Field(50_000_000, gt=0, description="Rows times columns in a request body")
+    file_unpacked_bytes: int = Field(8192 * MEGABYTE, gt=0, description="A compressed file, once unpacked")
+    file_values: int = Field(2_000_000_000, gt=0, description="Rows times columns in a file")
+    columns: int = Field(20_000, gt=0)
+    id_length: int = Field(256, gt=0, description="Characters in an id or a KPI's name")
