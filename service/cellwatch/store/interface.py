@@ -7,6 +7,9 @@ from typing import Protocol
 
 from cellwatch.errors import UnavailableError
 
+# While anyone holds this lease on a partition, `trim` leaves its logs alone, so that a backup can copy them.
+KEEP_LOGS = "keep-logs"
+
 
 class StoreUnavailableError(UnavailableError):
     """The store is unreachable, busy or full. A write that raised this may or may not have happened."""
@@ -66,7 +69,8 @@ class Partition(Protocol):
     def write(self, writes: Writes, *, sync: bool = False) -> list[int]:
         """Apply `writes` and return the offset of each append.
 
-        Every write survives the death of this process. With `sync` it is also on disk.
+        Every write survives the death of this process. With `sync` it is also on disk, as far as `Store.warnings`
+        does not say otherwise. Deletes come after puts.
         """
 
     def read(
@@ -117,5 +121,8 @@ class Store(Protocol):
 
     def fullness(self) -> float:
         """How near the store is to refusing writes, from 0 to 1."""
+
+    def warnings(self) -> list[str]:
+        """What in the store's set-up weakens the promise that an accepted record is never lost."""
 
     def close(self) -> None: ...

@@ -1,0 +1,64 @@
+"""Files that appear whole or not at all, and that say which format they are in."""
+
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from cellwatch.errors import CellwatchError
+
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+class NewerFormatError(CellwatchError):
+    """Something stored was written by a later release."""
+
+
+def check_format(what: str, found: int, known: int) -> None:
+    if found > known:
+        raise NewerFormatError(
+            f"{what} is in format {found}, and this release reads formats up to {known}. Upgrade cellwatch."
+        )
+
+
+@contextmanager
+def write_atomically(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path`, and is on disk, once the block ends without an error."""
+    make_folder(path.parent)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync_path(path.parent)
+
+
+def make_folder(folder: Path) -> None:
+    """Make `folder` and its parents, so that they outlast a power cut."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync_path(folder.parent)
+
+
+def sync_path(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Delete what writers that were killed in `write_atomically` left behind."""
+    for partial in folder.glob(".*.partial"):
+        with suppress(FileNotFoundError):
+            if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                partial.unlink()
