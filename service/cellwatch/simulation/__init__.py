@@ -1,0 +1,1 @@
+"""Synthetic networks, and labelled faults to plant in any network."""
