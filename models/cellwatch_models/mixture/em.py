@@ -62,7 +62,7 @@ def update(previous: Fit, rows: Rows, plan: Plan, keep: float) -> Fit:
 def iterate(
     density: Density, rows: Rows, spreads: Floats, plan: Plan, tol: float, earlier: Statistics | None = None
 ) -> Fit:
-    n_iter, converged, previous = 0, False, -math.inf
+    n_iter, converged = 0, False
     while not converged and n_iter < plan.max_iter:
         statistics, log_likelihood = expect(density, rows)
         if earlier is not None:
