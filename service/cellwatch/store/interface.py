@@ -63,6 +63,16 @@ class Writes:
     advance: Advance | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A partition at one instant, but for its leases and the entries of its logs."""
+
+    ends: dict[str, int]
+    offsets: dict[str, int]
+    counters: dict[str, int]
+    documents: list[tuple[str, Document]]
+
+
 class Partition(Protocol):
     """The unit of atomicity: a shard, or the control partition. Safe to share between threads."""
 
@@ -104,6 +114,12 @@ class Partition(Protocol):
 
     def leases(self) -> dict[str, str]:
         """The holder of each lease that has not expired."""
+
+    def snapshot(self) -> Snapshot:
+        """For a backup."""
+
+    def start_log(self, log: str, after: int) -> None:
+        """For a restore: number a new log's entries from `after + 1`."""
 
 
 class Store(Protocol):

@@ -6,19 +6,19 @@ from itertools import accumulate
 from cellwatch.errors import InputError
 from cellwatch.store.interface import Document, Page
 
-_RANK_BYTES = 8
+RANK_BYTES = 8
 _RANK_BIAS = 1 << 63
-PAST_EVERY_POSITION = b"\xff" * (_RANK_BYTES + 1)  # UTF-8 never holds this byte
+PAST_EVERY_POSITION = b"\xff" * (RANK_BYTES + 1)  # UTF-8 never holds this byte
 
 
 def position_of(document: Document) -> bytes:
     """Bytes that sort as (rank, key) does."""
-    return (document.rank + _RANK_BIAS).to_bytes(_RANK_BYTES) + document.key.encode()
+    return (int(document.rank) + _RANK_BIAS).to_bytes(RANK_BYTES) + document.key.encode()
 
 
 def document_at(position: bytes, body: bytes, tags: Iterable[str]) -> Document:
-    rank = int.from_bytes(position[:_RANK_BYTES]) - _RANK_BIAS
-    return Document(position[_RANK_BYTES:].decode(), body, rank, tuple(tags))
+    rank = int.from_bytes(position[:RANK_BYTES]) - _RANK_BIAS
+    return Document(position[RANK_BYTES:].decode(), body, rank, tuple(tags))
 
 
 def cursor_position(cursor: str | None) -> bytes:

@@ -13,7 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from cellwatch.store.files import check_format
-from cellwatch.store.interface import KEEP_LOGS, Advance, Document, Entry, Page, StaleOffsetError, Writes
+from cellwatch.store.interface import KEEP_LOGS, Advance, Document, Entry, Page, Snapshot, StaleOffsetError, Writes
 from cellwatch.store.paging import cursor_position, document_at, entries_that_fit, page_of, position_of
 from cellwatch.store.sqlite_database import Database
 
@@ -23,7 +23,7 @@ _POLL_SECONDS = 0.05
 _HEADROOM_BYTES = 4 << 30
 
 _TABLES = (
-    "store (id TEXT NOT NULL)",
+    "store (id TEXT NOT NULL, shards INTEGER NOT NULL)",
     "entries (part TEXT, log TEXT, offset INTEGER, payload BLOB, UNIQUE (part, log, offset))",
     "numbers (part TEXT, kind TEXT, name TEXT, value INTEGER, PRIMARY KEY (part, kind, name)) WITHOUT ROWID",
     "documents (part TEXT, collection TEXT, key TEXT, position BLOB, tags TEXT, body BLOB,"
@@ -37,14 +37,15 @@ _NUMBER = "SELECT value FROM numbers WHERE part = ? AND kind = ? AND name = ?"
 
 
 class SqliteStore:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, shards: int = 1, new_id: str | None = None) -> None:
+        """`shards` and `new_id` apply only to a new store. A copy of a Redis store has several shards."""
         self._database = Database(path)
         try:
-            self.id = self._create_or_check()
+            self.id, shards = self._create_or_check(new_id or uuid.uuid4().hex, shards)
         except BaseException:
             self.close()
             raise
-        self.shards = (SqlitePartition(self._database, "0"),)
+        self.shards = [SqlitePartition(self._database, str(shard)) for shard in range(shards)]
         self.control = SqlitePartition(self._database, "control")
 
     def fullness(self) -> float:
@@ -57,16 +58,17 @@ class SqliteStore:
     def close(self) -> None:
         self._database.close()
 
-    def _create_or_check(self) -> str:
+    def _create_or_check(self, new_id: str, shards: int) -> tuple[str, int]:
         with self._database.transaction() as connection:
             (found,) = connection.execute("PRAGMA user_version").fetchone()
             check_format(f"The store {self._database.path}", found, FORMAT)
             if not found:
                 for table in _TABLES:
                     connection.execute(f"CREATE TABLE {table}")
-                connection.execute("INSERT INTO store VALUES (?)", (uuid.uuid4().hex,))
+                connection.execute("INSERT INTO store VALUES (?, ?)", (new_id, shards))
                 connection.execute(f"PRAGMA user_version = {FORMAT}")
-            return str(connection.execute("SELECT id FROM store").fetchone()[0])
+            store_id, shards = connection.execute("SELECT id, shards FROM store").fetchone()
+            return store_id, shards
 
 
 class SqlitePartition:
@@ -123,13 +125,10 @@ class SqlitePartition:
         return self._number("offset", reader)
 
     def get(self, collection: str, keys: Sequence[str]) -> list[bytes | None]:
-        rows = self._database.query(
-            "SELECT key, body FROM documents"
-            " WHERE part = ? AND collection = ? AND key IN (SELECT value FROM json_each(?))",
-            (self._name, collection, json.dumps(list(keys))),
-        )
-        bodies = dict(rows)
-        return [bodies.get(key) for key in keys]
+        query = "SELECT body FROM documents WHERE part = ? AND collection = ? AND key = ?"
+        with self._database.instant() as connection:
+            rows = [connection.execute(query, (self._name, collection, key)).fetchone() for key in keys]
+        return [row[0] if row else None for row in rows]
 
     def page(self, collection: str, *, tag: str = "", cursor: str | None = None, limit: int = 100) -> Page:
         rows = self._database.query(
@@ -167,6 +166,20 @@ class SqlitePartition:
     def leases(self) -> dict[str, str]:
         query = "SELECT name, holder FROM leases WHERE part = ? AND expires > ?"
         return dict(self._database.query(query, (self._name, time.time())))
+
+    def snapshot(self) -> Snapshot:
+        with self._database.instant() as connection:
+            numbers: defaultdict[str, dict[str, int]] = defaultdict(dict)
+            part = (self._name,)
+            for kind, name, value in connection.execute("SELECT kind, name, value FROM numbers WHERE part = ?", part):
+                numbers[kind][name] = value
+            rows = connection.execute("SELECT collection, position, body, tags FROM documents WHERE part = ?", part)
+            documents = [(name, document_at(position, body, json.loads(tags))) for name, position, body, tags in rows]
+        return Snapshot(numbers["end"], numbers["offset"], numbers["counter"], documents)
+
+    def start_log(self, log: str, after: int) -> None:
+        with self._database.transaction() as connection:
+            connection.execute("INSERT OR IGNORE INTO numbers VALUES (?, 'end', ?, ?)", (self._name, log, after))
 
     def _number(self, kind: str, name: str) -> int:
         rows = self._database.query(_NUMBER, (self._name, kind, name))

@@ -47,13 +47,25 @@ class Database:
             sync_path(Path(f"{self.path}-wal"))
 
     def query(self, statement: str, parameters: Sequence[object] = ()) -> list[Any]:
+        with self._reading() as reader:
+            return reader.execute(statement, parameters).fetchall()
+
+    @contextmanager
+    def instant(self) -> Iterator[sqlite3.Connection]:
+        """A connection whose queries all see the same commits."""
+        with self._reading() as reader, reader:
+            reader.execute("BEGIN")
+            yield reader
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
         with self._reporting_failures():
             try:
                 reader = self._idle_readers.pop()
             except IndexError:
                 reader = self._connect()
             try:
-                return reader.execute(statement, parameters).fetchall()
+                yield reader
             finally:
                 self._idle_readers.append(reader)
 
