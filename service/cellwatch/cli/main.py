@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from cellwatch.cli import models, train
 from cellwatch.errors import CellwatchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -12,6 +13,10 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def cellwatch() -> None:
     """Learn what is normal for each cell of a mobile network, and page on-call when it changes."""
+
+
+app.command()(train.train)
+app.add_typer(models.app, name="models")
 
 
 def main() -> None:

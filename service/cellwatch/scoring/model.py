@@ -31,6 +31,8 @@ class GroupModel:
     """cell_id and site_id. Row i is the detector's cell i."""
     reporting: NDArray[np.uint8]
     """(cells, 24) The percentage of periods in which each cell reported, by local hour."""
+    usual: NDArray[np.float32]
+    """(cells, p) Each cell's mean of each of the detector's KPIs, NaN where it never reported one."""
     inputs: tuple[str, ...]
     """The columns of a record that `values` needs."""
     ratios: tuple[Ratio, ...] = ()
@@ -41,7 +43,11 @@ class GroupModel:
 
     def select(self, cells: NDArray[np.int64]) -> "GroupModel":
         return replace(
-            self, detector=self.detector.select(cells), cells=self.cells[cells], reporting=self.reporting[cells]
+            self,
+            detector=self.detector.select(cells),
+            cells=self.cells[cells],
+            reporting=self.reporting[cells],
+            usual=self.usual[cells],
         )
 
 

@@ -154,9 +154,17 @@ class Registry:
                 detector, ids = Detector.from_arrays(group.detector, learned), pl.DataFrame(cells[index], _CELL_COLUMNS)
                 if not ids.height == detector.n_cells == group.cells:
                     raise ValueError("its files disagree on the number of cells")
-                reporting = arrays[f"{index}/reporting"]
-                groups[group.name] = GroupModel(group.name, detector, ids, reporting, group.inputs, group.ratios)
-        return Model(**{name: value for name, value in info if name != "format"} | {"groups": groups})
+                reporting, usual = arrays[f"{index}/reporting"], arrays[f"{index}/usual"]
+                groups[group.name] = GroupModel(group.name, detector, ids, reporting, usual, group.inputs, group.ratios)
+        return Model(**{name: value for name, value in info if name not in ("format", "groups")}, groups=groups)
+
+    def load_active_if_intact(self) -> Model | None:
+        """For training, which is the remedy for a damaged model and so must not be stopped by one."""
+        try:
+            version = self.active_version()
+            return self.load(version) if version else None
+        except (CorruptModelError, NotFoundError):
+            return None
 
     def prune(self, keep: int) -> list[str]:
         """Delete all but the newest `keep` versions and those active now or lately. Returns the ones deleted."""
@@ -207,7 +215,7 @@ def _write_groups(model: Model, folder: Path) -> list[GroupInfo]:
         detector = group.detector
         meta, learned = detector.to_arrays()
         arrays |= {f"{index}/detector/{name}": array for name, array in learned.items()}
-        arrays[f"{index}/reporting"] = group.reporting
+        arrays |= {f"{index}/reporting": group.reporting, f"{index}/usual": group.usual}
         infos.append(
             GroupInfo(
                 name=group.name,

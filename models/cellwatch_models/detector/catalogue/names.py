@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 
 class Meaning(Enum):
@@ -112,7 +112,7 @@ _PROCEDURES = {
 _OUTCOME = re.compile(rf"{_RATE}|{_SUCCESS}|{_FAILURE}|sr|att|atts|attempt\w*|req|requests?|count|num|nbr|total")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Name:
     words: str
     """In lower case and English, with one space between them."""
@@ -121,16 +121,16 @@ class Name:
         wanted = not pattern.startswith("!")
         return (re.search(rf"(?<!\S)(?:{pattern.removeprefix('!')})(?!\S)", self.words) is not None) == wanted
 
-    @property
+    @cached_property
     def meaning(self) -> Meaning:
-        return _meaning(self)
+        return next((meaning for meaning, *patterns in _RULES if all(map(self.says, patterns))), Meaning.UNKNOWN)
 
-    @property
+    @cached_property
     def procedures(self) -> frozenset[str]:
         """The signalling procedures that it is about."""
         return frozenset(procedure for procedure, pattern in _PROCEDURES.items() if self.says(pattern))
 
-    @property
+    @cached_property
     def subject(self) -> frozenset[str]:
         """The words that a procedure's attempts, successes, failures and rate have in common."""
         return frozenset(word for word in self.words.split() if not _OUTCOME.fullmatch(word))
@@ -144,12 +144,8 @@ class Name:
         return self.says(rf"{_RATE}|util\w*|usage|occupancy|load|\w*availability")
 
 
+@lru_cache(maxsize=16_384)
 def read_name(name: str) -> Name:
     text = _CHINESE_TERM.sub(lambda term: f" {_CHINESE[term[0]]} ", unicodedata.normalize("NFKC", name))
     text = _ACRONYM.sub(lambda acronym: f" {re.sub('[-_ ]', '', acronym[0]).lower()} ", text)
     return Name(" ".join(_WORD.findall(text)).lower())
-
-
-@lru_cache(maxsize=16_384)
-def _meaning(name: Name) -> Meaning:
-    return next((meaning for meaning, *patterns in _RULES if all(map(name.says, patterns))), Meaning.UNKNOWN)

@@ -1,0 +1,93 @@
+"""A model as `train` and `models` print it."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from rich.cells import cell_len
+
+from cellwatch.store.registry import GroupInfo, ModelInfo
+from cellwatch_models.detector.kpi import Kpi
+
+_HOURS_A_ROW = 12
+
+
+def describe_model(info: ModelInfo) -> Iterator[str]:
+    cells = sum(group.cells for group in info.groups)
+    yield (
+        f"Trained on {counted(info.records, 'record')} from {counted(cells, 'cell')}, "
+        f"every {counted(info.period // 60, 'minute')}, {span(info)}."
+    )
+    for group in info.groups:
+        yield ""
+        yield from _describe_group(group)
+    if info.notes:
+        yield ""
+        yield from map(printable, info.notes)
+
+
+def span(info: ModelInfo) -> str:
+    zone = ZoneInfo(info.timezone) if info.timezone else UTC
+    first, last = (f"{datetime.fromtimestamp(time, zone):%Y-%m-%d %H:%M}" for time in (info.first, info.last))
+    label = info.timezone or ("UTC" if info.conventions.offsets else "")
+    return f"{first} to {last} {label}".rstrip()
+
+
+def form(group: GroupInfo) -> str:
+    return f"{'pooled ' if group.options.pooled else ''}{group.options.model}, K = {group.summary.components}"
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "", *, numbers: bool = False) -> Iterator[str]:
+    """Aligned columns that are never cut or wrapped, so that a name can be copied into the settings."""
+    texts = [[printable(text) for text in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
+    for row in texts:
+        gaps = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
+        padded = [
+            gap + text if numbers and i else text + gap for i, (text, gap) in enumerate(zip(row, gaps, strict=True))
+        ]
+        yield (indent + "  ".join(padded)).rstrip()
+
+
+def printable(text: str) -> str:
+    """Names come from the data, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _describe_group(group: GroupInfo) -> Iterator[str]:
+    summary = group.summary
+    yield printable(
+        f"Group {group.name}: {counted(group.cells, 'cell')}, {counted(len(group.kpis), 'KPI')}, {form(group)}"
+    )
+    heading = ("KPI", "kind", "topic", "bad", "least change", "full scale", "denominator")
+    yield from table([heading, *map(_kpi_row, group.kpis)], "  ")
+    yield ""
+    yield (
+        f"  Warning from a score of {summary.warning_score:.1f} and critical from {summary.critical_score:.1f}, for "
+        f"{_number(summary.warnings_per_day)} and {_number(summary.criticals_per_day)} false alarms a day."
+    )
+    yield f"  Left out as real faults: {summary.share_left_out:.2%} of the records. Log-likelihood thresholds:"
+    rows = []
+    for start in range(0, 24, _HOURS_A_ROW):
+        hours = range(start, start + _HOURS_A_ROW)
+        rows.append(["hour", *(f"{hour:02}" for hour in hours)])
+        rows.append(["warning", *(_threshold(summary.warning_log_likelihood[hour]) for hour in hours)])
+        rows.append(["critical", *(_threshold(summary.critical_log_likelihood[hour]) for hour in hours)])
+    yield from table(rows, "  ", numbers=True)
+
+
+def _kpi_row(kpi: Kpi) -> tuple[str, ...]:
+    full_scale = _number(kpi.full_scale) if kpi.full_scale else ""
+    return kpi.name, kpi.kind, kpi.topic, kpi.bad, _number(kpi.least_change), full_scale, kpi.denominator or ""
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if 100 <= value < 1e9 else f"{value:.3g}"
+
+
+def _threshold(value: float) -> str:
+    return f"{value:.1f}" if abs(value) < 100 else f"{value:.0f}"

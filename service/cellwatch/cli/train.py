@@ -1,0 +1,117 @@
+"""`cellwatch train`"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cellwatch.cli import reading
+from cellwatch.cli.options import Config, Data, Timezone, load_settings
+
+if TYPE_CHECKING:
+    from cellwatch.training.sources import Intake
+
+
+def train(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE...]", help="Files, folders or globs.", show_default="the stored history"),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="gplsa, time-gmm, gmm, time-gaussian or gaussian.", show_default="gplsa"),
+    ] = None,
+    components: Annotated[
+        int | None, typer.Option(metavar="K", help="Mixture components.", show_default="chosen from the data")
+    ] = None,
+    pooled: Annotated[
+        bool, typer.Option("--pooled", help="The paper's form: no cell profiles and no evidence window.")
+    ] = False,
+    kpi: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Model only these KPIs. Repeatable; * stands for anything.")
+    ] = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Update the active model's mixtures in place of fitting new ones.")
+    ] = False,
+    activate: Annotated[bool, typer.Option(help="Whether the new model becomes the active one.")] = True,
+    timezone: Timezone = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    time_column: reading.TimeColumn = None,
+    cell_column: reading.CellColumn = None,
+    site_column: reading.SiteColumn = None,
+    date_order: reading.DateOrder = None,
+    decimal: reading.Decimal = None,
+    data: Data = None,
+    config: Config = None,
+) -> None:
+    """Learn what is normal from files or the stored history, and activate the model."""
+    from cellwatch.cli.model_text import describe_model
+    from cellwatch.store.registry import Registry
+    from cellwatch.training.fit import fit_spool
+    from cellwatch.training.sources import spool_files
+    from cellwatch.training.spool import spool_on_disk
+
+    settings = load_settings(
+        config,
+        data=data,
+        timezone=timezone,
+        reading=reading.reading_section(encoding, sheet, time_column, cell_column, site_column, date_order, decimal),
+        training={
+            "model": model,
+            "components": components,
+            "pooled": pooled or None,
+            "kpis": kpi,
+            "update": update or None,
+        },
+    )
+    registry = Registry(settings.data)
+    previous = registry.load_active_if_intact()
+    with spool_on_disk(settings.data) as spool, _progress() as progress:
+        intake = spool_files(files or [], settings, spool, lambda rows: progress(f"reading: {rows:,} rows", None))
+        _report(intake)
+        fitted = fit_spool(spool, settings, intake.conventions, progress, previous)
+
+    version = registry.save(fitted).version
+    if activate:
+        registry.activate(version)
+    registry.prune(settings.training.keep_versions)
+    typer.echo("\n".join(describe_model(registry.describe(version))))
+    outcome = "It is now active." if activate else f"To use it, run: cellwatch models activate {version}"
+    typer.echo(f"\nSaved model {version} in {settings.data}. {outcome}")
+
+
+def _report(intake: "Intake") -> None:
+    from cellwatch.cli.model_text import printable
+
+    lines = list(intake.notes)
+    if intake.causes:
+        lines.append("Left out: " + ", ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in intake.causes.items()))
+        lines += [f"  row {error.row}: {error.message}" for error in intake.examples]
+    for line in lines:
+        print(printable(line), file=sys.stderr)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str, float | None], None]]:
+    """A bar on a terminal, and elsewhere a line for each stage."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    from cellwatch.cli.model_text import printable
+
+    console = Console(stderr=True)
+    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("reading")
+        announced = set()
+
+        def show(stage: str, done: float | None) -> None:
+            bar.update(task, description=printable(stage), completed=100 * (done or 0))
+            if bar.disable and done is not None and stage not in announced:
+                announced.add(stage)
+                print(f"{done:4.0%} {printable(stage)}", file=sys.stderr)
+
+        yield show

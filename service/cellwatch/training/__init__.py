@@ -1,0 +1,1 @@
+"""From records to a model: fitting, the promotion gate, and the schedule."""

@@ -1,0 +1,131 @@
+"""Which cells form a group: those that the records or the inventory put together, or that report the same KPIs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from cellwatch.training.spool import Census
+
+_SAME_FAMILY = 0.6
+"""Two sets of KPIs are one family when the larger holds more than this share of the smaller."""
+_USUAL = 0.2
+"""A KPI is a family's own when this share of its cells report it."""
+_WORTH_MODELLING = 0.01
+_VENDORS = {
+    "huawei-lte": r"L\.[A-Z]",
+    "huawei-nr": r"N\.[A-Z]",
+    "huawei-umts": r"VS\.[A-Z]",
+    "ericsson": r"pm[A-Z]",
+    "nokia-lte": r"M8\d{3}C\d|LTE_\d{3,4}[a-z]",
+    "nokia-nr": r"M55\d{3}C\d|NR_\d{3,4}[a-z]",
+    "zte": r"C[36]\d{8}",
+}
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    cells: pl.DataFrame
+    """Its rows of the census."""
+    kpis: tuple[str, ...]
+    """Those that enough of its cells report."""
+
+
+@dataclass
+class _Cluster:
+    name: str | None
+    members: list[NDArray[np.int64]]
+    reporters: NDArray[np.int64]
+    size: int
+
+    @property
+    def kpis(self) -> NDArray[np.bool_]:
+        return self.reporters >= min(_USUAL * self.size, self.reporters.max())
+
+
+def find_families(census: Census, earlier: Mapping[str, Sequence[str]]) -> list[Family]:
+    """Largest first. `earlier` gives the KPIs of the active model's groups, whose names are kept.
+
+    A cell counts as reporting a KPI if it ever did, so blanks scattered through its records change nothing.
+    """
+    reports, columns = census.reports.to_numpy(), np.array(census.reports.columns)
+    alike = (
+        census.cells.select("group", kpis=pl.Series([row.tobytes() for row in np.packbits(reports, axis=1)]))
+        .with_row_index()
+        .group_by("group", pl.when(pl.col("group").is_null()).then("kpis"), maintain_order=True)
+        .agg("index")
+    )
+    clusters = []
+    for name, indices in zip(alike["group"], alike["index"], strict=True):
+        members = indices.to_numpy().astype(np.int64)
+        clusters.append(_Cluster(name, [members], reports[members].sum(axis=0), len(members)))
+    while len(merged := _merge(clusters)) < len(clusters):
+        clusters = merged
+
+    clusters.sort(key=lambda cluster: -cluster.size)
+    names = _names([(cluster.name, set(columns[cluster.kpis].tolist())) for cluster in clusters], earlier)
+    return [
+        Family(
+            name,
+            census.cells[np.sort(np.concatenate(cluster.members))],
+            tuple(columns[cluster.reporters >= _WORTH_MODELLING * cluster.reporters.max()].tolist()),
+        )
+        for name, cluster in zip(names, clusters, strict=True)
+    ]
+
+
+def _merge(clusters: list[_Cluster]) -> list[_Cluster]:
+    """Each nameless cluster joins the most alike of those before it.
+
+    The populous go first, so that a few cells with two vendors' KPIs cannot tie the two together.
+    """
+    kept: list[_Cluster] = []
+    kpis = np.zeros((len(clusters), len(clusters[0].reporters)), bool)
+    for cluster in sorted(clusters, key=lambda c: (c.name is None, -c.size, -int(c.kpis.sum()))):
+        own, others = cluster.kpis, kpis[: len(kept)]
+        shared = others[:, own].sum(axis=1)
+        shared[shared <= _SAME_FAMILY * np.minimum(others.sum(axis=1), own.sum())] = 0
+        if cluster.name is None and shared.any():
+            best = int(shared.argmax())
+            kept[best].members += cluster.members
+            kept[best].reporters += cluster.reporters
+            kept[best].size += cluster.size
+            kpis[best] = kept[best].kpis
+        else:
+            kpis[len(kept)] = own
+            kept.append(cluster)
+    return kept
+
+
+def _names(families: list[tuple[str | None, set[str]]], earlier: Mapping[str, Sequence[str]]) -> list[str]:
+    names = [name for name, _ in families]
+    matches = [
+        (-len(kpis.intersection(inputs)) / len(inputs), index, name)
+        for index, (_, kpis) in enumerate(families)
+        for name, inputs in earlier.items()
+        if len(kpis.intersection(inputs)) > _SAME_FAMILY * min(len(inputs), len(kpis))
+    ]
+    for _, index, name in sorted(matches):
+        if names[index] is None and name not in names:
+            names[index] = name
+    for index, (_, kpis) in enumerate(families):
+        if names[index] is None:
+            own = kpis.difference(*(other for _, other in families if other is not kpis)) or kpis
+            stem = _label(sorted(own)) if len(families) > 1 else "main"
+            choices = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+            names[index] = next(choice for choice in choices if choice not in names and choice not in earlier)
+    return [name for name in names if name is not None]
+
+
+def _label(kpis: list[str]) -> str:
+    """The vendor whose style the names are in, or else the word they start with, or else the first of them."""
+    for vendor, style in _VENDORS.items():
+        if 2 * sum(re.match(style, kpi) is not None for kpi in kpis) > len(kpis):
+            return vendor
+    words = [re.findall(r"[^\W_]+", kpi.lower()) or ["kpi"] for kpi in kpis]
+    return ("-".join(words[0]) if len({first for first, *_ in words}) > 1 else words[0][0])[:40]
