@@ -1,0 +1,131 @@
+"""Many classes from a tree of binary SVMs, with the hardest distinctions farthest from the root."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.svm import SVC
+from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cellwatch_models.classifiers.choices import check_choice
+from cellwatch_models.classifiers.dissimilarity import Dissimilarity, merge_order
+from cellwatch_models.classifiers.kernel import kernel_sums
+from cellwatch_models.classifiers.svm_tuning import sample_by_class, tune, typical_gamma
+
+_TUNING_ROWS = 2000
+_DISSIMILARITY_ROWS = 5000
+
+
+class HuffmanSVM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """N − 1 RBF SVMs for N classes. Like any SVM it needs features on comparable scales.
+
+    Parameters
+    ----------
+    C, gamma : as in `SVC`. None chooses by cross-validation on a sample; gamma may also be "scale".
+    tree : "huffman" merges the two least dissimilar groups; "skewed" adds one class at a time to one group.
+    routing : "hard", the published form, follows each SVM's sign to a leaf. "soft" gives the class whose path is
+        likeliest, so a near miss at the root can be made good. Only with "soft" is `predict` always the
+        largest of `predict_proba`.
+
+    Attributes
+    ----------
+    merges_, estimators_ : for each node, root last, its two groups (indices into `classes_`) and its SVM.
+    C_, gamma_ : the values used.
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float | None = None,
+        gamma: float | str | None = None,
+        tree: str = "huffman",
+        routing: str = "soft",
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.tree = tree
+        self.routing = routing
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        check_choice(self.tree, "tree", ("huffman", "skewed"))
+        check_choice(self.routing, "routing", ("soft", "hard"))
+        rows, labels = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(labels)
+        self.classes_, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        if len(sizes) == 1:
+            raise ValueError("Expected two classes or more, got one class. Add rows of another.")
+        gamma = self._given_gamma(rows)
+        self.centre_ = np.median(rows, axis=0)
+        rows = rows - self.centre_
+        random = check_random_state(self.random_state)
+
+        few, many = (sample_by_class(codes, size, random) for size in (_TUNING_ROWS, _DISSIMILARITY_ROWS))
+        # The tree is shaped first and kept: C and γ are then tuned for this very tree.
+        dissimilarity = Dissimilarity(rows[many], codes[many], sizes, gamma or typical_gamma(rows[few]))
+        self.merges_ = merge_order(dissimilarity, len(sizes), skewed=self.tree == "skewed")
+        _, self.C_, self.gamma_, self.slope_ = tune(rows[few], codes[few], self.merges_, self.C, gamma)
+        self.estimators_ = []
+        for left, right in self.merges_:
+            below = np.isin(codes, left + right)
+            self.estimators_.append(SVC(C=self.C_, gamma=self.gamma_).fit(rows[below], np.isin(codes[below], right)))
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+        """For each class (n, N), the product of the probabilities of the turns that lead to it."""
+        rows = self._centred(X)
+        probabilities = np.ones((len(rows), len(self.classes_)))
+        for (left, right), svm in zip(self.merges_, self.estimators_, strict=True):
+            log_odds = self._log_odds(svm, rows)[:, None]
+            probabilities[:, left] *= expit(-log_odds)
+            probabilities[:, right] *= expit(log_odds)
+        return probabilities
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        rows = self._centred(X)
+        winners, best = np.zeros(len(rows), dtype=np.intp), np.zeros(len(rows))
+        nodes = {
+            left + right: (left, right, svm) for (left, right), svm in zip(self.merges_, self.estimators_, strict=True)
+        }
+
+        def descend(group: tuple[int, ...], here: NDArray[np.intp], path: NDArray[np.float64]) -> None:
+            # A path only gets less likely, so one that is already behind a row's best leaf needs no more SVMs.
+            alive = path > best[here]
+            here, path = here[alive], path[alive]
+            if len(group) == 1:
+                winners[here], best[here] = group[0], path
+            elif len(here):
+                left, right, svm = nodes[group]
+                log_odds = self._log_odds(svm, rows[here])
+                to_right = log_odds > 0
+                turns = [(left, ~to_right, -1), (right, to_right, 1)]
+                if self.routing == "soft":
+                    turns += [(left, to_right, -1), (right, ~to_right, 1)]
+                for side, taken, sign in turns:
+                    descend(side, here[taken], path[taken] * expit(sign * log_odds[taken]))
+
+        descend(sum(self.merges_[-1], ()), np.arange(len(rows)), np.ones(len(rows)))
+        return np.asarray(self.classes_[winners])
+
+    def _given_gamma(self, rows: NDArray[np.float64]) -> float | None:
+        if isinstance(self.gamma, str):
+            check_choice(self.gamma, "gamma, unless a number,", ("scale",))
+            return 1 / (rows.shape[1] * float(rows.var()) or 1)
+        if self.gamma is not None:
+            check_scalar(self.gamma, "gamma", Real, min_val=0, include_boundaries="neither")
+        return self.gamma
+
+    def _centred(self, X: ArrayLike) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        return np.asarray(validate_data(self, X, reset=False, dtype=np.float64) - self.centre_)
+
+    def _log_odds(self, svm: SVC, rows: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Of the right-hand group. Matrix products give libsvm's margins several times faster than it does."""
+        margins = kernel_sums(rows, svm.support_vectors_, svm.dual_coef_[0], self.gamma_) + svm.intercept_[0]
+        return np.asarray(self.slope_ * margins)
