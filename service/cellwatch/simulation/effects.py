@@ -103,15 +103,15 @@ def _scaled(kpi: Kpi, old: Floats, factor: Floats) -> Floats:
 
 
 def _attempts(kpi: Kpi, kpis: Sequence[Kpi], values: dict[str, Floats], period: int) -> Floats:
-    for name in [kpi.denominator, *(other.name for other in kpis if other.topic is Topic.ATTEMPTS)]:
-        if name in values:
-            return np.maximum(np.nan_to_num(values[name]), 0)
+    # A denominator may be a stand-in, such as a volume, that counts no attempts.
+    if counts := [other.name for other in kpis if other.topic is Topic.ATTEMPTS]:
+        return np.maximum(np.nan_to_num(values[kpi.denominator if kpi.denominator in counts else counts[0]]), 0)
     return np.full_like(values[kpi.name], _ATTEMPTS_PER_HOUR * period / 3600)
 
 
 def _failing(kpi: Kpi, old: Floats, attempts: Floats, share: Floats, rng: np.random.Generator) -> Floats:
     """Each attempt that had succeeded now fails with probability `share`."""
-    counts_successes = kpi.bad is Direction.DOWN
+    counts_successes = kpi.bad is not Direction.UP and not _DROP.search(kpi.name)
     per_attempt = 1.0 if kpi.kind is Kind.COUNT else (kpi.full_scale or 100) / np.maximum(attempts, 1)
     counted = np.nan_to_num(old / per_attempt)
     successes = np.clip(counted if counts_successes else attempts - counted, 0, attempts)

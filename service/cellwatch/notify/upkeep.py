@@ -1,0 +1,44 @@
+"""Enrolling new receivers, and keeping what the notifier stores bounded."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from cellwatch.config.receivers import Receiver
+from cellwatch.notify import ledger
+from cellwatch.store.interface import Advance, Partition, StaleOffsetError, Writes
+
+# A receiver that is left out of the settings by mistake keeps its place for this long.
+_REMEMBERED = timedelta(days=1)
+_DELIVERIES_KEPT = 50_000
+
+
+def enrol(control: Partition, receivers: Sequence[Receiver], now: datetime) -> None:
+    """A new receiver starts after what others have already taken. The first ones get all that is in the outbox."""
+    start = max((control.offset(ledger.reader(name)) for name in ledger.accounts(control)), default=0)
+    known = ledger.accounts(control)
+    for receiver in receivers:
+        if receiver.name not in known:
+            reader = ledger.reader(receiver.name)
+            offset = control.offset(reader)
+            writes = Writes(advance=Advance(reader, offset, max(offset, start)))
+            account = ledger.Account(name=receiver.name, kind=receiver.kind, seen_at=now)
+            writes.puts.append((ledger.ACCOUNTS, account.document()))
+            with suppress(StaleOffsetError):  # Another process enrolled it first.
+                control.write(writes)
+
+
+def tidy(control: Partition, receivers: Sequence[Receiver], now: datetime) -> None:
+    end = control.end(ledger.OUTBOX)
+    readers = {receiver.name for receiver in receivers}
+    for name, account in ledger.accounts(control).items():
+        if name in readers or now - account.seen_at < _REMEMBERED:
+            readers.add(name)
+        else:
+            cases = [(ledger.cases(name), case.key) for case in ledger.documents(control, ledger.cases(name))]
+            control.write(Writes(deletes=[*cases, (ledger.ACCOUNTS, name)]))
+    if through := min((control.offset(ledger.reader(name)) for name in readers), default=end):
+        control.trim(ledger.OUTBOX, through)
+    while (excess := control.count(ledger.DELIVERIES) - _DELIVERIES_KEPT) > 0:
+        oldest = control.page(ledger.DELIVERIES, limit=min(excess, 500)).documents
+        control.write(Writes(deletes=[(ledger.DELIVERIES, document.key) for document in oldest]))

@@ -1,0 +1,74 @@
+"""An incident in words, for people."""
+
+import re
+from datetime import datetime
+from urllib.parse import quote
+
+from cellwatch.incidents.incident import Deviation, Incident
+
+_CELLS_NAMED = 12
+_KPIS_NAMED = 5
+_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+_LOOK_ALIKES = str.maketrans("<>@*~`[]|\\", "‹›＠∗∼ˋ［］¦∖")
+_EMPHASIS = re.compile(r"(?<![^\W_])_|_(?![^\W_])")
+
+
+def link(base_url: str, incident_id: str) -> str:
+    return f"{base_url}/incidents/{quote(incident_id, safe='')}"
+
+
+def one_line(text: str, limit: int) -> str:
+    line = _CONTROLS.sub(" ", text).strip()
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def inert(text: str, limit: int = 600) -> str:
+    """One line that no chat service reads as a mention, a link or markup.
+
+    Services differ in what they parse and in how it is escaped, so such characters give way to look-alikes.
+    """
+    return _EMPHASIS.sub("ˍ", one_line(text, limit).translate(_LOOK_ALIKES)).replace("://", ":∕∕")
+
+
+def cell_list(incident: Incident) -> str:
+    others = len(incident.cells) - _CELLS_NAMED
+    return ", ".join(incident.cells[:_CELLS_NAMED]) + (f" and {others:,} more" if others > 0 else "")
+
+
+def facts(incident: Incident) -> list[tuple[str, str]]:
+    """What is wrong, where, since when and at what cost. The names and values hold users' text."""
+    impact = incident.impact
+    losses = [f"{_number(impact.users_lost)} users"] if impact.users_lost >= 1 else []
+    if impact.traffic_lost > 0 and impact.traffic_kpi:
+        losses.append(f"{_number(impact.traffic_lost)} {impact.traffic_kpi}")
+    lines = [
+        ("Cell" if len(incident.cells) == 1 else "Cells", cell_list(incident)),
+        ("Site", incident.site),
+        ("Region", incident.region),
+        ("Since", _time(incident.started_at)),
+        ("Until", _time(incident.resolved_at) if incident.resolved_at else None),
+        ("Closed as", incident.resolution),
+        ("Merged into", incident.merged_into),
+        ("Lost", ", ".join(losses)),
+        *((kpi.name, _reading(kpi)) for kpi in incident.kpis[:_KPIS_NAMED]),
+    ]
+    return [(name, str(value)) for name, value in lines if value]
+
+
+def description(incident: Incident) -> str:
+    return "\n".join(f"{inert(name, 100)}: {inert(value)}" for name, value in facts(incident))
+
+
+def _reading(kpi: Deviation) -> str:
+    observed = "empty" if kpi.observed is None else _number(kpi.observed)
+    if kpi.usual_range:
+        return f"{observed}, usually {_number(kpi.usual_range[0])} to {_number(kpi.usual_range[1])}"
+    return observed if kpi.expected is None else f"{observed}, expected {_number(kpi.expected)}"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _time(moment: datetime) -> str:
+    return moment.isoformat(" ", "minutes")
