@@ -82,7 +82,8 @@ def _sweep(density: Density, rows: Rows, block: slice, out: Outputs) -> None:
 def _map_blocks(function: Callable[[slice], Result], density: Density, n_rows: int) -> Iterator[Result]:
     _, n_components, p = density.tables.means.shape
     most = max(OPERATIONS_PER_BLOCK // (n_components * (p * p // 2 + 30) + 20 * p + 100), 256 * len(density.weights))
-    n_blocks = -(-n_rows // most)
+    # An even number, which most machines share out without a core left idle.
+    n_blocks = 2 * -(-n_rows // (2 * most)) if 2 * n_rows > most else 1
     blocks = (slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks))
     n_threads = numba.config.NUMBA_NUM_THREADS
     if n_blocks <= 1 or n_threads == 1:

@@ -56,9 +56,10 @@ def _in_bands(array: Floats) -> Floats:
     """(G, K, ...) to (G, B, ..., NARROW). The last band is filled up with repeats."""
     n_groups, n_components, *rest = array.shape
     n_bands = bands(n_components)
-    repeated = array.take(np.arange(n_bands * NARROW), axis=1, mode="clip")
+    if n_components % NARROW:
+        array = array.take(np.arange(n_bands * NARROW), axis=1, mode="clip")
     banded = aligned_zeros(n_groups, n_bands, *rest, NARROW)
-    banded.reshape(n_groups, n_bands, -1, NARROW)[:] = repeated.reshape(n_groups, n_bands, NARROW, -1).mT
+    banded.reshape(n_groups, n_bands, -1, NARROW)[:] = array.reshape(n_groups, n_bands, NARROW, -1).mT
     return banded
 
 

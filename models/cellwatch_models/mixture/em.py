@@ -1,20 +1,24 @@
 """The EM loop, and the schedule that spends most of its iterations on small samples."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cellwatch_models.mixture.blocks import expect
+from cellwatch_models.mixture.blocks import expect, score
 from cellwatch_models.mixture.density import Density
-from cellwatch_models.mixture.inputs import Rows, refuse_huge_values
+from cellwatch_models.mixture.inputs import Rows
 from cellwatch_models.mixture.layout import Floats
-from cellwatch_models.mixture.seeding import k_means, measure_kpis
+from cellwatch_models.mixture.seeding import clip_tails, cluster, draw_points, measure_kpis
 from cellwatch_models.mixture.statistics import Statistics, estimate_components, estimate_weights
 
 CANDIDATE_SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16)
 ROWS_TO_CHOOSE_SIZE = 20_000
+# Each sample is this many times the one before.
 GROWTH = 6
+# Rival starts are compared at a tolerance this many times looser.
+TRIAL_SLACK = 50
+MOST_STARTS = 8
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,9 @@ def update(previous: Fit, rows: Rows, plan: Plan, keep: float) -> Fit:
 def iterate(
     density: Density, rows: Rows, spreads: Floats, plan: Plan, tol: float, earlier: Statistics | None = None
 ) -> Fit:
+    if density.weights.shape[1] == 1:
+        # With one component a step is cheap and the optimum is the answer that callers expect.
+        tol /= 100
     n_iter, converged = 0, False
     while not converged and n_iter < plan.max_iter:
         statistics, log_likelihood = expect(density, rows)
@@ -102,13 +109,49 @@ def _choose_size(rows: Rows, centres: Floats, spreads: Floats, plan: Plan, rando
 def _fit_size(
     rows: Rows, n_components: int, centres: Floats, spreads: Floats, plan: Plan, random: np.random.Generator
 ) -> Fit:
-    p = len(spreads)
-    sample = _sample(rows, plan.n_groups * max(n_components * (20 * p + 100), 2048), random)
-    n_starts = 1 if n_components == 1 else 3
+    sample = _sample(rows, plan.n_groups * max(n_components * (20 * len(spreads) + 100), 2048), random)
+    # The more rows there are, the less another start adds to the cost.
+    n_starts = 1 if n_components == 1 else min(3 + len(rows) // (40 * len(sample)), 1 + len(spreads), MOST_STARTS)
     starts = _starts(sample, n_components, n_starts, centres, spreads, plan, random)
-    trials = [iterate(start, sample, spreads, plan, plan.tol * 30) for start in starts]
-    best = max(trials, key=lambda trial: trial.log_likelihood)
-    return _grow(iterate(best.density, sample, spreads, plan, plan.tol), len(sample), rows, plan, random)
+    if len(starts) > 1:
+        trials = [iterate(start, sample, spreads, plan, plan.tol * TRIAL_SLACK).density for start in starts]
+        starts = [_best(trials, sample, plan)]
+    return _grow(iterate(starts[0], sample, spreads, plan, plan.tol), len(sample), rows, plan, random)
+
+
+def _starts(
+    rows: Rows,
+    n_components: int,
+    n_starts: int,
+    centres: Floats,
+    spreads: Floats,
+    plan: Plan,
+    random: np.random.Generator,
+) -> list[Density]:
+    """Equal weights on k-means clusters. A robust model makes its first start without the outliers."""
+    robust = plan.trim or plan.degrees_of_freedom is not None
+    points = draw_points(rows, plan.n_groups, n_starts, n_components, random)
+    if robust:
+        points[0] = clip_tails(points[0])
+    weights = np.full((plan.n_slots, n_components), 1 / n_components)
+    return [
+        Density(weights, means, covariances, plan.degrees_of_freedom, plan.trim)
+        for means, covariances in zip(*cluster(points, n_components, centres, spreads, random), strict=True)
+    ]
+
+
+def _best(trials: list[Density], rows: Rows, plan: Plan) -> Density:
+    """The most likely trial. Slots with their own components are separate problems, so each picks for itself."""
+    scores = np.array([score(trial, rows) for trial in trials])
+    if plan.trim:
+        # Otherwise the trial that spends a component on the outliers would win.
+        scores = np.maximum(scores, np.quantile(scores, 0.05, axis=1).min())
+    if not plan.own_components:
+        return trials[int(scores.sum(axis=1).argmax())]
+    winners = np.argmax([np.bincount(rows.slots.astype(np.int64), own, plan.n_slots) for own in scores], axis=0)
+    parts = [(trials[w].weights[s], trials[w].means[s], trials[w].covariances[s]) for s, w in enumerate(winners)]
+    weights, means, covariances = map(np.array, zip(*parts, strict=True))
+    return replace(trials[0], weights=weights, means=means, covariances=covariances)
 
 
 def _grow(current: Fit, size: int, rows: Rows, plan: Plan, random: np.random.Generator) -> Fit:
@@ -125,38 +168,3 @@ def _sample(rows: Rows, size: int, random: np.random.Generator) -> Rows:
         return rows
     edges = np.arange(size + 1) * len(rows) // size
     return rows.take(edges[:-1] + (random.random(size) * np.diff(edges)).astype(np.int64))
-
-
-def _starts(
-    rows: Rows,
-    n_components: int,
-    n_starts: int,
-    centres: Floats,
-    spreads: Floats,
-    plan: Plan,
-    random: np.random.Generator,
-) -> list[Density]:
-    """Equal weights on k-means clusters of the standardised KPIs, for each slot if it has components of its own."""
-    refuse_huge_values(rows.values)
-    groups = [np.arange(len(rows))]
-    if plan.own_components:
-        groups = [own if len(own := np.flatnonzero(rows.slots == s)) else groups[0] for s in range(plan.n_slots)]
-    size = min(max(map(len, groups)), 64 * n_components)
-    picks = [np.resize(random.permutation(group), size) for _ in range(n_starts) for group in groups]
-    points = rows.values[np.array(picks)] - centres
-    observed = ~np.isnan(points)
-    seen = np.maximum(observed.sum(axis=1, keepdims=True), 1)
-    middles = np.nansum(points, axis=1, keepdims=True) / seen
-    points = np.where(observed, points - middles, 0)
-    scales = np.sqrt((points**2).sum(axis=1, keepdims=True) / seen)
-    scales = np.where(scales > 1e-6 * spreads, scales, spreads)
-    means, variances = k_means(points / scales, n_components, random)
-    variances = np.where(variances > 1e-20, variances, 1)[:, None] * scales**2
-    covariances = np.repeat(variances[..., None] * np.eye(len(spreads)), n_components, axis=1)
-    weights = np.full((plan.n_slots, n_components), 1 / n_components)
-    return [
-        Density(weights, start_means, start_covariances, plan.degrees_of_freedom, plan.trim)
-        for start_means, start_covariances in zip(
-            np.split(centres + middles + means * scales, n_starts), np.split(covariances, n_starts), strict=True
-        )
-    ]

@@ -45,7 +45,7 @@ class Mixture:
     degrees_of_freedom: float | None = None
     trim: bool = False
     n_slots: int | None = None
-    reg_covar: float = 1e-6
+    reg_covar: float = 1e-8
     max_iter: int = 200
     tol: float = 2e-4
     _fit: em.Fit | None = field(default=None, init=False, repr=False)
@@ -224,6 +224,11 @@ def mixture_from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Mixture:
     mixture = models[header["model"]](**header["options"])
     density = Density(floats("weights"), floats("means"), floats("covariances"), *header["tails"])
     statistics = Statistics(*(floats(f"seen_{part.name}") for part in fields(Statistics)))
+    # The compiled code checks no bounds.
+    (n_slots, n_components), p = density.weights.shape, len(arrays["spreads"])
+    shape = (n_slots if mixture.own_components else 1, n_components, p)
+    if density.means.shape != shape or density.covariances.shape != (*shape, p):
+        raise ValueError(f"This mixture is damaged: its means and covariances should fit {shape}. Train again.")
     mixture._fit = em.Fit(density, statistics, floats("spreads"), *header["progress"])
     return mixture
 

@@ -49,28 +49,33 @@ def _solve(factor: Floats, first: int, size: int, solution: Floats) -> None:
 def fill_gaps(tables: Tables, group: int, row: int, work: Workspace) -> None:
     """Set one row's `fills` and `gap_terms`."""
     precisions, means = tables.band_precisions, tables.band_means
-    values, gaps, factor, solution = work.values, work.gaps, work.factor, work.solution
+    values, gaps, factor, observed, solution = work.values, work.gaps, work.factor, work.observed, work.solution
     p = len(values)
     size = gaps[row, p]
     for band in range(means.shape[1]):
         _factor_block(precisions, group, band, gaps, row, factor)
         zero = narrow(means, (group, band, 0)) * 0.0
+        for j in range(p):
+            residual = narrow(means, (group, band, j)) - values[j, row]
+            store(observed, j, if_less(residual, math.inf, residual, 0.0))
         log_determinant = zero
         for a in range(size):
-            pull = zero
-            for b in range(size, p):
-                j = gaps[row, b]
-                pull += narrow(precisions, (group, band, gaps[row, a], j)) * (
-                    narrow(means, (group, band, j)) - values[j, row]
-                )
-            store(solution, a, pull)
+            # Two sums, so that neither waits on every addition.
+            even, odd, gap = zero, zero, gaps[row, a]
+            for pair in range(p // 2):
+                even += narrow(precisions, (group, band, gap, 2 * pair)) * narrow(observed, 2 * pair)
+                odd += narrow(precisions, (group, band, gap, 2 * pair + 1)) * narrow(observed, 2 * pair + 1)
+            if p % 2:
+                even += narrow(precisions, (group, band, gap, p - 1)) * narrow(observed, p - 1)
+            store(solution, a, even + odd)
             log_determinant += math.log(narrow(factor, (a, a)))
         store(solution, p, log_determinant)
         _solve(factor, np.int64(0), size, solution)
+        for a in range(size):
+            for lane in range(NARROW):
+                work.fills[band * NARROW + lane, gaps[row, a], row] = solution[a, lane]
         for lane in range(NARROW):
             work.gap_terms[band * NARROW + lane, row] = solution[p, lane]
-            for a in range(size):
-                work.fills[band * NARROW + lane, gaps[row, a], row] = solution[a, lane]
 
 
 @compiled

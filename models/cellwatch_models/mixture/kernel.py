@@ -2,6 +2,8 @@
 
 Rows are taken a slot at a time in tiles of WIDE, one row to a lane. Lanes never mix in a score, so a row's score does
 not depend on the rest of its batch.
+
+Numba renews its cache only when this file changes: touch it after editing `gaps`, `lanes` or `layout`.
 """
 
 import math
@@ -9,7 +11,7 @@ import math
 from numba import njit
 
 from cellwatch_models.mixture.gaps import add_gap_moments, fill_gaps
-from cellwatch_models.mixture.lanes import NARROW, WIDE, compiled, fold, if_less, narrow, store, wide
+from cellwatch_models.mixture.lanes import NARROW, WIDE, compiled, fold, if_less, narrow, prefetch, store, wide
 from cellwatch_models.mixture.layout import (
     BOUND,
     LARGEST_VALUE,
@@ -42,6 +44,10 @@ def _load_tile(X: Floats, order: Integers, start: int, size: int, values: Floats
     """Copy rows into lanes. Returns their sum of squares, which shows whether any value is missing or huge."""
     for row in range(size):
         source = order[start + row]
+        if start + row + WIDE < len(order):
+            # One slot's rows lie too far apart for the processor to see the next tile coming.
+            for line in range(len(values) // NARROW + 1):
+                prefetch(X, order[start + row + WIDE], line * NARROW)
         for j in range(len(values)):
             values[j, row] = X[source, j]
     for row in range(size, WIDE):
@@ -67,9 +73,8 @@ def _find_gaps(tables: Tables, group: int, work: Workspace) -> bool:
             value = values[j, row]
             if value > LARGEST_VALUE or value < -LARGEST_VALUE:
                 return False
-            # Both ends are written and one is kept, as a branch on scattered gaps would be mispredicted.
+            # Written always and kept only if missing: a branch on scattered gaps would be mispredicted.
             gaps[row, missing] = j
-            gaps[row, p - 1 - j + missing] = j
             missing += value != value
         gaps[row, p] = missing
         for term in range(len(work.by_row)):
@@ -119,8 +124,11 @@ def _score_tile(tables: Tables, slot: int, group: int, gappy: bool, work: Worksp
         density = math.exp(wide(shares, k) - best)
         store(shares, k, density)
         total += density
-    # A row with nothing observed has constant 0, and likelihood exactly 1.
-    store(work.scores, 0, if_less(constant, 0.0, constant + best + math.log(total), 0.0))
+    score = constant + best + math.log(total)
+    if gappy:
+        # Only an empty row has a bound of 0, and its likelihood is exactly 1.
+        score = if_less(zero, wide(work.by_row, BOUND), score, 0.0)
+    store(work.scores, 0, score)
     scale = 1.0 / total
     for k in range(n_components):
         store(shares, k, wide(shares, k) * scale)

@@ -183,3 +183,21 @@ def fold(_: Any, lanes: Any, onto: Any) -> Any:
         return builder.fadd(total, builder.extract_element(vector, ir.IntType(32)(0)))
 
     return onto(lanes, onto), lower
+
+
+@_primitive
+def prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
+    """Start fetching `array[row, column]` into the cache. It need not exist."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        view = context.make_array(array)(context, builder, values[0])
+        address = builder.bitcast(
+            cgutils.get_item_pointer(context, builder, array, view, values[1:]), cgutils.voidptr_t
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        read_and_keep_data = [cgutils.int32_t(flag) for flag in (0, 3, 1)]
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *read_and_keep_data]
+        )
+
+    return types.void(array, types.intp, types.intp), lower

@@ -16,8 +16,8 @@ from cellwatch_models.mixture.lanes import NARROW, WIDE
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
-# Squares of values past this, summed over many rows, would overflow.
-LARGEST_VALUE = 1e100
+# Above any float32, and far enough below float64's limit that no product in the kernels overflows.
+LARGEST_VALUE = 1e50
 
 # The rows of `Tables.by_observed`, whose columns are the number of KPIs observed.
 LOG_CONSTANT, POWER, BOUND, TAIL_CORRECTION = range(4)
@@ -46,8 +46,9 @@ class Workspace(NamedTuple):
     distances: Floats  # (K, WIDE): squared Mahalanobis distances
     shares: Floats  # (B NARROW, WIDE): log densities, and then responsibilities
     scores: Floats  # (1, WIDE)
-    gaps: Integers  # (WIDE, p + 1): each row's missing KPIs, its observed KPIs, and the number missing
+    gaps: Integers  # (WIDE, p + 1): each row's missing KPIs, with their number in the last column
     factor: Floats  # (p, p, NARROW)
+    observed: Floats  # (p, NARROW): one row's observed residuals, negated, with zeros in its gaps
     solution: Floats  # (p + 1, NARROW)
     moments: Floats  # (K, (p + 1)(p + 2) / 2, NARROW): lower triangles, still to be summed over the last axis
     gap_moments: Floats  # (B, p, p, NARROW): summed conditional covariances
@@ -88,6 +89,7 @@ def workspace(thread: int, n_components: int, p: int) -> Workspace:
         scores=aligned_zeros(1, WIDE),
         gaps=np.zeros((WIDE, p + 1), np.int64),
         factor=aligned_zeros(p, p, NARROW),
+        observed=aligned_zeros(p, NARROW),
         solution=aligned_zeros(p + 1, NARROW),
         moments=aligned_zeros(n_components, (p + 1) * (p + 2) // 2, NARROW),
         gap_moments=aligned_zeros(n_bands, p, p, NARROW),

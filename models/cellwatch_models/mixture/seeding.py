@@ -3,15 +3,16 @@
 import numpy as np
 
 from cellwatch_models.mixture.inputs import Rows, refuse_huge_values
-from cellwatch_models.mixture.layout import Floats, Integers
+from cellwatch_models.mixture.layout import LARGEST_VALUE, Floats
 
-LLOYD_STEPS = 5
+POINTS_PER_COMPONENT = 64
+LLOYD_STEPS = 4
 # The median gap between neighbouring twentieths of a Gaussian, in standard deviations.
 GAUSSIAN_GAP = 0.16
 
 
 def measure_kpis(rows: Rows, sample: Rows) -> tuple[Floats, Floats]:
-    """A typical value and a spread for each KPI: 0 and 1 for an empty one, and a spread of 1 for a constant one.
+    """A typical value and a spread for each KPI: 0 and 1 for an empty one.
 
     The spread comes from the median gap between quantiles of the distinct values. Unlike a standard deviation, it is
     not inflated by outliers or by the space between distant clusters.
@@ -19,51 +20,89 @@ def measure_kpis(rows: Rows, sample: Rows) -> tuple[Floats, Floats]:
     p = rows.values.shape[1]
     centres, spreads = np.zeros(p), np.ones(p)
     for j in range(p):
-        distinct = _distinct(sample.values[:, j])
+        distinct = _distinct(sample.values[:, j].astype(np.float64))
         if len(distinct) < 2 and len(sample) < len(rows):
             distinct = _distinct(rows.values[:, j].astype(np.float64))
         if len(distinct):
             centres[j] = distinct[len(distinct) // 2]
+            # A constant has no spread of its own. This one absorbs its rounding to float32.
+            spreads[j] = max(1, abs(centres[j]) / 100)
         if len(distinct) > 1:
-            refuse_huge_values(np.where(np.arange(p) == j, distinct[[0, -1], None], 0))
             n_gaps = min(len(distinct) - 1, 20)
             gaps = np.sort(np.diff(distinct[np.arange(n_gaps + 1) * (len(distinct) - 1) // n_gaps]))
             spreads[j] = gaps[(n_gaps - 1) // 2] * n_gaps / 20 / GAUSSIAN_GAP
-    return centres, np.maximum(spreads, 1e-100)
+    # No spread may be finer than float64 resolves a mean.
+    return centres, np.maximum(spreads, np.abs(centres) * 1e-11 + 1 / LARGEST_VALUE)
 
 
 def _distinct(column: Floats) -> Floats:
-    return np.unique(column[~np.isnan(column)])
+    return np.unique(column[np.abs(column) <= LARGEST_VALUE])
 
 
-def k_means(points: Floats, n_components: int, random: np.random.Generator) -> tuple[Floats, Floats]:
-    """Cluster several sets of points (sets, n, p) at once. Returns centres (sets, K, p) and variances (sets, p)."""
+def draw_points(rows: Rows, n_groups: int, n_starts: int, n_components: int, random: np.random.Generator) -> Floats:
+    """(starts, G, n, p): the rows to cluster. A slot with few rows repeats them, and one with none takes any."""
+    groups = [np.arange(len(rows))]
+    if n_groups > 1:
+        groups = [own if len(own := np.flatnonzero(rows.slots == slot)) else groups[0] for slot in range(n_groups)]
+    size = min(len(rows) // n_groups + n_components, max(POINTS_PER_COMPONENT * n_components, 512))
+    picks = [[np.resize(random.permutation(group), size) for group in groups] for _ in range(n_starts)]
+    points = rows.values[np.array(picks)].astype(np.float64)
+    refuse_huge_values(points.reshape(-1, points.shape[3]))
+    return points
+
+
+def clip_tails(points: Floats) -> Floats:
+    """Pull in each KPI's outer twentieths, so that outliers can neither claim a cluster nor widen one."""
+    ordered, last = np.sort(points, axis=-2), (~np.isnan(points)).sum(axis=-2, keepdims=True) - 1
+    tail = np.maximum(last // 20, 0)
+    return np.clip(points, np.take_along_axis(ordered, tail, -2), np.take_along_axis(ordered, last - tail, -2))
+
+
+def cluster(
+    points: Floats, n_components: int, centres: Floats, spreads: Floats, random: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """k-means on standardised KPIs. Returns means (starts, G, K, p) and diagonal covariances (starts, G, K, p, p)."""
+    *leading, n, p = points.shape
+    points = points.reshape(-1, n, p) - centres
+    missing = np.isnan(points)
+    observed = 1.0 - missing
+    seen = np.maximum(observed.sum(axis=1, keepdims=True), 1)
+    points[missing] = 0
+    middles = points.sum(axis=1, keepdims=True) / seen
+    points = (points - middles) * observed
+    scales = np.sqrt((points**2).sum(axis=1, keepdims=True) / seen)
+    scales = np.where(scales > 1e-6 * spreads, scales, spreads)
+    means, scatters = _k_means(points / scales, observed, n_components, random)
+    variances = np.where(scatters > 1e-20, scatters / seen, 1) * scales**2
+    covariances = np.repeat(variances[..., None] * np.eye(p), n_components, axis=1)
+    return (centres + middles + means * scales).reshape(*leading, -1, p), covariances.reshape(*leading, -1, p, p)
+
+
+def _k_means(points: Floats, observed: Floats, n_components: int, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """Cluster several sets of points at once, over their observed KPIs. Returns centres, and scatters about them."""
     n_sets, n, _ = points.shape
     sets = np.arange(n_sets)[:, None]
-    columns = np.ascontiguousarray(points.mT)
-    norms = np.einsum("sni,sni->sn", points, points)[:, None]
+    norms = (points**2).sum(axis=2, keepdims=True)
+    terms = np.ascontiguousarray(np.concatenate([-2 * points, observed, norms], axis=2).mT)
 
     def distances_to(centres: Floats) -> Floats:
-        distances: Floats = (-2 * centres) @ columns
-        distances += norms
-        distances += (centres**2).sum(axis=2, keepdims=True)
-        return distances
+        return np.concatenate([centres, centres**2, np.ones((*centres.shape[:2], 1))], axis=2) @ terms
 
     # Greedy k-means++: each centre is the best of a few points, drawn in proportion to their squared distances.
     centres = np.repeat(points[sets, random.integers(n, size=(n_sets, 1))], n_components, axis=1)
     nearest = distances_to(centres[:, :1])
     for k in range(1, n_components):
         cumulative = nearest.cumsum(axis=2)
-        draws = random.random((n_sets, 4, 1)) * cumulative[..., -1:]
+        draws = random.random((n_sets, 6, 1)) * cumulative[..., -1:]
         candidates = points[sets, (cumulative >= draws).argmax(axis=2)]
         trials = np.minimum(distances_to(candidates), nearest)
         best = trials.sum(axis=2).argmin(axis=1)[:, None]
         centres[:, k : k + 1], nearest = candidates[sets, best], trials[sets, best]
     for _ in range(LLOYD_STEPS):
-        labels: Integers = distances_to(centres).argmin(axis=1)
+        labels = distances_to(centres).argmin(axis=1)
         members = (labels[:, None] == np.arange(n_components)[:, None]).astype(np.float64)
-        sizes = members.sum(axis=2, keepdims=True)
+        sizes = members @ observed
         centres = np.where(sizes > 0, members @ points / np.maximum(sizes, 1), centres)
-    variances = ((points - centres[sets, labels]) ** 2).mean(axis=1)
+    scatters = ((points - centres[sets, labels]) ** 2 * observed).sum(axis=1, keepdims=True)
     # In one order for every set, so that a slot without rows can borrow component k from the others.
-    return centres[sets, centres[..., 0].argsort(axis=1)], variances
+    return centres[sets, centres[..., 0].argsort(axis=1)], scatters

@@ -61,7 +61,7 @@ def estimate_components(statistics: Statistics, spreads: Floats, reg_covar: floa
         lacking = np.maximum(needed - counts, 0)
         scatters = scatters + lacking[..., None, None] * _pooled_covariance(statistics, spreads, needed)
         counts = counts + lacking
-    return means, scatters / counts[..., None, None] + np.diag(reg_covar * spreads**2)
+    return means, scatters / counts[..., None, None] + np.diag(max(reg_covar, 1e-20) * spreads**2)
 
 
 def _pooled_covariance(statistics: Statistics, spreads: Floats, needed: int) -> Floats:
