@@ -126,7 +126,7 @@ def _choose_left_out(table: pl.DataFrame, label: str, exclude: Sequence[str], on
 
 def _notes(table: pl.DataFrame, classes: dict[str, int], features: Sequence[Feature]) -> list[str]:
     notes = [
-        f"{feature.name!r} holds numbers, so its {len(stray)} other values, such as {stray[0][:40]!r}, count as missing."
+        f"{feature.name!r} holds numbers, so text such as {stray[0][:40]!r} counts as missing ({len(stray):,} in all)."
         for feature in features
         if feature.categories is None and len(stray := stray_text(table[feature.name]))
     ]

@@ -13,7 +13,7 @@ from cellwatch.errors import InputError
 AN_ID = "an id"
 _MOST_CATEGORIES = 32
 _EMPTY_MARKS = ("", "-", "--", "?", "n/a", "#n/a", "na", "nan", "nil", "none", "null")
-_ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|index|row|unnamed 0|")
+_ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|index|row|unnamed 0")
 _TIME_NAME = re.compile(r"time|date|(.* )?(timestamp|datetime)|.* at")
 _EPOCH_NAME = re.compile(r"\b(time|date|ts|start|end|epoch)\b")
 _DATE_TEXT = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([ tT]|$)"
@@ -23,7 +23,7 @@ _LARGEST = 1e30  # Trees work in float32.
 def why_not_a_feature(column: pl.Series) -> str | None:
     """Ids and times let a classifier learn the table by heart, and mean nothing for a new row."""
     words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name))).lower()
-    if _ID_NAME.fullmatch(words):
+    if _ID_NAME.fullmatch(words) or not column.name:
         return AN_ID
     if _TIME_NAME.fullmatch(words) or (column.dtype.is_temporal() and column.dtype != pl.Duration):
         return "a time"

@@ -1,6 +1,5 @@
 """A training job: a process of its own, at the lowest priority, that ends when its time is up or nobody wants it."""
 
-import itertools
 import os
 import signal
 import subprocess
@@ -63,7 +62,7 @@ def _run(order: Order) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C reaches this process too, and needs no second traceback.
     folder = Folder(order.root, order.name)
     threading.Thread(target=_exit_when_unwanted, args=(order, folder), daemon=True).start()
-    with _wait_for_turn(order):
+    with _wait_for_turn(order, folder):
         timer = threading.Timer(order.limits.seconds, _exit_as_too_slow, (order, folder))
         timer.daemon = True
         timer.start()
@@ -105,10 +104,16 @@ def _train(order: Order, folder: Folder) -> bytes:
     return pack(classifier, estimator)
 
 
-def _wait_for_turn(order: Order) -> BinaryIO:
-    turns = itertools.cycle(range(order.limits.running_jobs))
-    while (turn := try_lock(order.root / f".turn-{next(turns)}")) is None:
-        time.sleep(_POLL_SECONDS / order.limits.running_jobs)
+def _wait_for_turn(order: Order, folder: Folder) -> BinaryIO:
+    def take_turn() -> BinaryIO | None:
+        turns = (try_lock(order.root / f".turn-{number}") for number in range(order.limits.running_jobs))
+        return next(filter(None, turns), None)
+
+    if (turn := take_turn()) is None:
+        folder.update_job(order.job.id, stage="waiting for another job")
+    while turn is None:
+        time.sleep(_POLL_SECONDS)
+        turn = take_turn()
     return turn
 
 

@@ -1,19 +1,19 @@
 """Classifiers as lines for a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cellwatch.classification.descriptions import Classifier, State, Status
 from cellwatch.classification.features import listed
 from cellwatch.cli.model_text import table
 
 
-def list_statuses(statuses: Sequence[Status]) -> list[str]:
+def list_statuses(statuses: Sequence[Status]) -> Iterator[str]:
     rows = [("name", "last job", "method", "label", "classes", "balanced accuracy", "trained")]
     for status in statuses:
         if (found := status.classifier) is None:
             rows.append((status.name, status.state, "", "", "", "", ""))
             continue
-        about = found.method, _printable(found.table.label), str(len(found.table.classes))
+        about = found.method, found.table.label, str(len(found.table.classes))
         rows.append(
             (status.name, status.state, *about, f"{found.cross_validation.balanced_accuracy:.3f}", _when(found))
         )
@@ -44,34 +44,29 @@ def _table_lines(classifier: Classifier) -> list[str]:
     ]
 
 
-def _scores(classifier: Classifier) -> list[str]:
+def _scores(classifier: Classifier) -> Iterator[str]:
     rows = [
         (method, *(f"{value:.3f}" for value in (found.balanced_accuracy, found.accuracy, found.macro_f1, found.auc)))
         for method, found in classifier.candidates.items()
     ]
-    return table([("method", "balanced accuracy", "accuracy", "macro F1", "AUC"), *rows])
+    return table([("method", "balanced accuracy", "accuracy", "macro F1", "AUC"), *rows], numbers=True)
 
 
-def _confusion(classifier: Classifier) -> list[str]:
+def _confusion(classifier: Classifier) -> Iterator[str]:
     figures, matrix = classifier.cross_validation.classes, classifier.cross_validation.confusion_matrix
     # Numbered columns keep the matrix narrow however long the names are.
     columns = [f"as {number}" for number in range(1, len(matrix.actual) + 1)] + matrix.predicted[len(matrix.actual) :]
     rows = [
         (
-            f"{number} {_printable(name)}",
+            f"{number} {name}",
             f"{figures[name].precision:.2f}",
             f"{figures[name].recall:.2f}",
             *map(str, row),
         )
         for number, (name, row) in enumerate(zip(matrix.actual, matrix.counts, strict=True), 1)
     ]
-    return table([("class", "precision", "recall", *columns), *rows])
+    return table([("class", "precision", "recall", *columns), *rows], numbers=True)
 
 
 def _when(classifier: Classifier) -> str:
     return f"{classifier.trained_at:%Y-%m-%d %H:%M} UTC"
-
-
-def _printable(text: str) -> str:
-    """A table's text must not reach the terminal as control codes."""
-    return text if text.isprintable() else repr(text)

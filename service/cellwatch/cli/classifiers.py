@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 
 # This repeats classification.descriptions.Method, which `--help` would otherwise wait for pydantic to load.
-_Method = StrEnum("_Method", {name: name for name in ("auto", "forest", "boost", "svm", "mixture")})
+_Method = StrEnum("_Method", ["auto", "forest", "boost", "svm", "mixture"])
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The classifier's name.")]
 Table = Annotated[Path, typer.Argument(metavar="FILE", help="A table: CSV, JSON, NDJSON, Parquet, Arrow or xlsx.")]
@@ -55,12 +55,13 @@ def train(
     settings = load_settings(config, data=data, reading=_reading(encoding, sheet, decimal))
     library = _library(settings)
     status = library.train(name, _read(file, settings), label, Method(method), exclude or (), feature or ())
-    shown = "queued"
+    shown = "starting"
     while status.job and status.job.unfinished:
         time.sleep(0.2)
         status = library.status(name)
-        if status.job and status.job.unfinished and (stage := status.job.stage or "waiting for another job") != shown:
-            typer.echo(f"{(shown := stage).capitalize()}...", err=True)
+        if status.job and status.job.stage not in (None, shown):
+            shown = str(status.job.stage)
+            typer.echo(f"{shown.capitalize()}...", err=True)
     if status.error:
         raise CellwatchError(status.error)
     typer.echo("\n".join(describe_status(status)))
