@@ -9,6 +9,7 @@ A version is written under a hidden name and then renamed, and never changes aft
 """
 
 import fcntl
+import hashlib
 import json
 import re
 import shutil
@@ -16,11 +17,10 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
@@ -36,6 +36,7 @@ from cellwatch_models.detector.kpi import Kpi
 FORMAT = 1
 _VERSION = re.compile(r"[0-9]{8}-[0-9]{6}")
 _VERSION_TIME = "%Y%m%d-%H%M%S"
+_FACTS = [field.name for field in fields(Model) if field.name != "groups"]
 _CELL_COLUMNS = pl.Schema({"cell_id": pl.String, "site_id": pl.String})
 # Workers replay their logs with the models that were active then, so those are kept whatever their age.
 _EARLIER_ACTIVATIONS = 3
@@ -75,6 +76,8 @@ class ModelInfo(_Stored):
     records: int
     notes: tuple[str, ...]
     groups: tuple[GroupInfo, ...]
+    sha256: dict[str, str]
+    """Of the version's other files."""
 
 
 class Activation(_Stored):
@@ -96,10 +99,11 @@ class Registry:
         draft = self._folder / f".{uuid.uuid4().hex}.draft"
         try:
             groups = _write_groups(model, draft)
+            digests = _digests(draft)
             with self._locked():
                 model = replace(model, version=self._next_version(model.trained_at))
-                facts = {name: getattr(model, name) for name in ModelInfo.model_fields if name != "format"}
-                _write_json(draft / "model.json", ModelInfo(**facts | {"groups": groups}))
+                facts = {name: getattr(model, name) for name in _FACTS}
+                _write_json(draft / "model.json", ModelInfo(**facts, groups=tuple(groups), sha256=digests))
                 draft.rename(self._folder / model.version)
                 sync_path(self._folder)
         finally:
@@ -145,18 +149,11 @@ class Registry:
 
     def load(self, version: str) -> Model:
         info, folder = self.describe(version), self._folder / version
-        groups = {}
-        with _reading(f"Model {version}"), (folder / "arrays.npz").open("rb") as file, np.load(file) as arrays:
-            cells = json.loads((folder / "cells.json").read_bytes())
-            for index, group in enumerate(info.groups):
-                prefix = f"{index}/detector/"
-                learned = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
-                detector, ids = Detector.from_arrays(group.detector, learned), pl.DataFrame(cells[index], _CELL_COLUMNS)
-                if not ids.height == detector.n_cells == group.cells:
-                    raise ValueError("its files disagree on the number of cells")
-                reporting, usual = arrays[f"{index}/reporting"], arrays[f"{index}/usual"]
-                groups[group.name] = GroupModel(group.name, detector, ids, reporting, usual, group.inputs, group.ratios)
-        return Model(**{name: value for name, value in info if name not in ("format", "groups")}, groups=groups)
+        with _reading(f"Model {version}"):
+            if _digests(folder) != info.sha256:
+                raise ValueError("its files have changed since they were written")
+            groups = _read_groups(info, folder)
+        return Model(**{name: getattr(info, name) for name in _FACTS}, groups=groups)
 
     def load_active_if_intact(self) -> Model | None:
         """For training, which is the remedy for a damaged model and so must not be stopped by one."""
@@ -235,6 +232,33 @@ def _write_groups(model: Model, folder: Path) -> list[GroupInfo]:
     return infos
 
 
+def _read_groups(info: ModelInfo, folder: Path) -> dict[str, GroupModel]:
+    groups = {}
+    cells = json.loads((folder / "cells.json").read_bytes())
+    with np.load(folder / "arrays.npz", allow_pickle=False) as arrays:
+        for index, group in enumerate(info.groups):
+            prefix = f"{index}/detector/"
+            learned = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+            groups[group.name] = GroupModel(
+                name=group.name,
+                detector=Detector.from_arrays(group.detector, learned),
+                cells=pl.DataFrame(cells[index], _CELL_COLUMNS),
+                reporting=arrays[f"{index}/reporting"],
+                usual=arrays[f"{index}/usual"],
+                inputs=group.inputs,
+                ratios=group.ratios,
+            )
+    return groups
+
+
+def _digests(folder: Path) -> dict[str, str]:
+    digests = {}
+    for name in ("cells.json", "arrays.npz"):
+        with (folder / name).open("rb") as file:
+            digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digests
+
+
 def _write_json(path: Path, document: BaseModel) -> None:
     with write_atomically(path) as file:
         file.write(document.model_dump_json(indent=1).encode())
@@ -250,16 +274,7 @@ def _read_json(path: Path, what: str) -> dict[str, Any]:
 def _reading(what: str) -> Iterator[None]:
     try:
         yield
-    except (
-        FileNotFoundError,
-        BadZipFile,
-        EOFError,
-        LookupError,
-        NotImplementedError,
-        TypeError,
-        ValueError,
-        pl.exceptions.PolarsError,
-    ) as error:
+    except (FileNotFoundError, LookupError, TypeError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise CorruptModelError(
             f"{what} is damaged ({type(error).__name__}: {cause}). "

@@ -64,8 +64,11 @@ def find_families(census: Census, earlier: Mapping[str, Sequence[str]]) -> list[
     for name, indices in zip(alike["group"], alike["index"], strict=True):
         members = indices.to_numpy().astype(np.int64)
         clusters.append(_Cluster(name, [members], reports[members].sum(axis=0), len(members)))
-    while len(merged := _merge(clusters)) < len(clusters):
-        clusters = merged
+    nameless = [cluster for cluster in clusters if cluster.name is None]
+    while len(merged := _merge(nameless)) < len(nameless):
+        nameless = merged
+    # Cells that an inventory misses join a larger group like them. A few that it sets apart do not draw in the rest.
+    clusters = _merge([*(cluster for cluster in clusters if cluster.name is not None), *nameless])
 
     clusters.sort(key=lambda cluster: -cluster.size)
     names = _names([(cluster.name, set(columns[cluster.kpis].tolist())) for cluster in clusters], earlier)
@@ -85,8 +88,8 @@ def _merge(clusters: list[_Cluster]) -> list[_Cluster]:
     The populous go first, so that a few cells with two vendors' KPIs cannot tie the two together.
     """
     kept: list[_Cluster] = []
-    kpis = np.zeros((len(clusters), len(clusters[0].reporters)), bool)
-    for cluster in sorted(clusters, key=lambda c: (c.name is None, -c.size, -int(c.kpis.sum()))):
+    kpis = np.zeros((len(clusters), len(clusters[0].reporters) if clusters else 0), bool)
+    for cluster in sorted(clusters, key=lambda c: (-c.size, c.name is None, -int(c.kpis.sum()))):
         own, others = cluster.kpis, kpis[: len(kept)]
         shared = others[:, own].sum(axis=1)
         shared[shared <= _SAME_FAMILY * np.minimum(others.sum(axis=1), own.sum())] = 0
@@ -104,6 +107,7 @@ def _merge(clusters: list[_Cluster]) -> list[_Cluster]:
 
 def _names(families: list[tuple[str | None, set[str]]], earlier: Mapping[str, Sequence[str]]) -> list[str]:
     names = [name for name, _ in families]
+    inferred = names.count(None)
     matches = [
         (-len(kpis.intersection(inputs)) / len(inputs), index, name)
         for index, (_, kpis) in enumerate(families)
@@ -116,7 +120,7 @@ def _names(families: list[tuple[str | None, set[str]]], earlier: Mapping[str, Se
     for index, (_, kpis) in enumerate(families):
         if names[index] is None:
             own = kpis.difference(*(other for _, other in families if other is not kpis)) or kpis
-            stem = _label(sorted(own)) if len(families) > 1 else "main"
+            stem = _label(sorted(own)) if inferred > 1 else "main"
             choices = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
             names[index] = next(choice for choice in choices if choice not in names and choice not in earlier)
     return [name for name in names if name is not None]

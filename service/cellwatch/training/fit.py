@@ -124,7 +124,7 @@ def _established_cells(census: Census | None) -> tuple[Census, list[str]]:
             "Train on more history: two weeks is best."
         )
     strays = (~established).sum()
-    notes = [f"Left out {strays:,} cell ids with fewer than {_LEAST_RECORDS} records."] if strays else []
+    notes = [f"Cell ids left out for having fewer than {_LEAST_RECORDS} records: {strays:,}."] if strays else []
     return Census(census.cells.filter(established), census.reports.filter(established)), notes
 
 

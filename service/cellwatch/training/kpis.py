@@ -124,7 +124,8 @@ def _defined_ratios(columns: Sequence[str], corrected: Mapping[str, KpiSetting])
             continue
         if setting.numerator:
             ratios[name] = Ratio(name, setting.numerator, setting.denominator, setting.scale)
-        if len(setting.denominator) > 1 and not _ignored(total := _sum_name(setting.denominator), corrected):
+        if len(setting.denominator) > 1:
+            total = _sum_name(setting.denominator)
             ratios[total] = Ratio(total, setting.denominator)
     return list(ratios.values())
 

@@ -16,6 +16,8 @@ from cellwatch_models.detector.kpi import Direction, Kind, Kpi, Topic
 _SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 4_000_000
 _MOVES_WITH_TRAFFIC = 0.8
+_MOST_ATTEMPTS = 200_000
+"""In a cell and period. A larger count is of bytes or packets."""
 
 _TRAITS = {
     Meaning.PLANNED_DOWNTIME: (Kind.PLANNED_DOWNTIME, Topic.OTHER, Direction.UP),
@@ -35,7 +37,7 @@ _TRAITS = {
     Meaning.INTERFERENCE: (Kind.GAUGE, Topic.RADIO, Direction.UP),
     Meaning.RADIO_ERRORS: (Kind.GAUGE, Topic.RADIO, Direction.UP),
     Meaning.RADIO: (Kind.GAUGE, Topic.RADIO, Direction.BOTH),
-    Meaning.DELAY: (Kind.GAUGE, Topic.OTHER, Direction.UP),
+    Meaning.DELAY: (Kind.GAUGE, Topic.RADIO, Direction.UP),
     Meaning.DETAIL: (Kind.GAUGE, Topic.OTHER, Direction.BOTH),
     Meaning.UNKNOWN: (Kind.GAUGE, Topic.OTHER, Direction.BOTH),
 }
@@ -86,6 +88,9 @@ def _checked(name: Name, column: Column) -> Meaning:
         meaning = Meaning.UNKNOWN
     if meaning is Meaning.UNKNOWN and column.looks_like_dbm:
         return Meaning.RADIO
+    if meaning in (Meaning.DOWNTIME, Meaning.PLANNED_DOWNTIME) and column.quantile(0.1) > 0:
+        # Cells are not down in nine periods of ten. This is micro-sleep or energy saved, and must excuse no fault.
+        return Meaning.DETAIL
     fractional = not column.is_count and column.quantile(0.99) <= 110
     if meaning is Meaning.SUCCESSES and (column.ceiling or (fractional and column.quantile(0.25) >= 80)):
         return Meaning.SUCCESS_RATE
@@ -121,7 +126,8 @@ def _recognise_traffic(kpi: Evidence, others: Sequence[Evidence]) -> Evidence:
         if (known or candidate) and kpi.column.moves_with(other.column) >= _MOVES_WITH_TRAFFIC:
             votes += 2 if known else 1
         if votes >= 2:
-            return replace(kpi, meaning=Meaning.ATTEMPTS if kpi.column.is_count else Meaning.TRAFFIC)
+            events = kpi.column.is_count and kpi.column.typical < _MOST_ATTEMPTS
+            return replace(kpi, meaning=Meaning.ATTEMPTS if events else Meaning.TRAFFIC)
     return kpi
 
 

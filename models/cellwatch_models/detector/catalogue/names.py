@@ -58,7 +58,7 @@ _FAILURE = (
     r"fail\w*|drop\w*|abnorm\w*|rej|reject\w*|block\w*|cong|congest\w*|loss|lost|discard\w*|disc|err|errors?"
     r"|timeouts?|rlf|denied|unsucc\w*|rel act"
 )
-_OUT_OF_SERVICE = r"down ?time|unavail\w*|outage|out of service|oos|not available"
+_OUT_OF_SERVICE = r"down ?time|unavail\w*|outage|out of service|oos|(?:not|non|un) avail\w*"
 _RESOURCE = r"prbs?|rbs?|cces?|pdcch|cpu|channels?|tch|sdcch|memory|power|codes?"
 _PER_SECOND = r"[kmg]?bps|[kmg]?bits? (?:per )?s|[kmg]b s"
 _THROUGHPUT = rf"throughput|thr?pt?|thrput|tput|thru|speed|(?:bit|data) ?rate|{_PER_SECOND}"
@@ -67,18 +67,20 @@ _VOLUME = r"vol|volume|[kmgt]?bytes?|bits|octets?|[kmgt]b|[kmg]bits?|payload|erl
 # The first rule to fit wins. A rule fits when each of its patterns matches whole words; "!" turns one round.
 _RULES: tuple[tuple[Meaning, *tuple[str, ...]], ...] = (
     (Meaning.DETAIL, r"var|variance|std|stddev|stdev|samp|distr|bin|denom"),
-    (Meaning.PLANNED_DOWNTIME, r"es ?mode|energy ?saving|power ?saving|sleep\w*|shutdown|dormant|dormancy|locked"),
+    (Meaning.AVAILABILITY, r"availability", r"!non|not?|un"),
+    (Meaning.PLANNED_DOWNTIME, r"es ?mode|energy ?saving|power ?saving|sleep|shutdown|dormant|dormancy|locked"),
     (Meaning.PLANNED_DOWNTIME, _OUT_OF_SERVICE, r"man|manual\w*|plan|planned|admin\w*|maintenance|es|lock"),
     (Meaning.DOWNTIME, _OUT_OF_SERVICE),
     (Meaning.AVAILABILITY, r"avail\w*|up ?time|in service", f"!{_RESOURCE}"),
     (Meaning.DETAIL, r"avail\w*"),
-    (Meaning.DELAY, r"latency|lat time|delay|rtt|jitter|(?:setup|estab) time"),
+    (Meaning.DELAY, r"latency|lat|delay|rtt|jitter|(?:setup|estab) time"),
     (Meaning.RADIO_ERRORS, r"[ir]?bler|ber|fer|retx|retrans\w*|nack|block error", f"!{_VOLUME}|count|num"),
+    (Meaning.LOAD, r"resource blocks?", r"!interference|noise"),
     (Meaning.FAILURE_RATE, r"[cs]?dcr|cdr|dr|plr"),
     (Meaning.FAILURE_RATE, _FAILURE, _RATE),
-    (Meaning.SUCCESS_RATE, r"sr|\w*ssr|hosr|accessibility|retainability"),
+    (Meaning.SUCCESS_RATE, r"(?:\w*s|ho|rrc|erab|rab|rach)?sr|accessibility|retainability"),
     (Meaning.SUCCESS_RATE, _SUCCESS, _RATE),
-    (Meaning.FAILURES, _FAILURE, "!resource blocks?"),
+    (Meaning.FAILURES, _FAILURE),
     (Meaning.SUCCESSES, _SUCCESS),
     (Meaning.ATTEMPTS, r"att|atts|attempt\w*|req|requests?"),
     (Meaning.INTERFERENCE, r"rssi|rtwp|interf|interference|noise|iot|ni"),
@@ -86,9 +88,9 @@ _RULES: tuple[tuple[Meaning, *tuple[str, ...]], ...] = (
     (Meaning.RADIO, r"ta|timing advance|path ?loss|headroom|phr|dbm?|vswr"),
     (Meaning.DETAIL, _THROUGHPUT, r"time"),
     (Meaning.TRAFFIC, _VOLUME, f"!{_PER_SECOND}|rate|ratio|%|throughput"),
-    (Meaning.CELL_THROUGHPUT, _THROUGHPUT, r"cell|total|aggregate", r"!users?|ue"),
+    (Meaning.CELL_THROUGHPUT, _THROUGHPUT, r"cell|total|aggregate|sdu bitrate", r"!users?|ue"),
     (Meaning.THROUGHPUT, _THROUGHPUT),
-    (Meaning.LOAD, r"load|util\w*|usage|occupancy|prbs?|rbs?|resource blocks?|cces?"),
+    (Meaning.LOAD, r"load|util\w*|usage|occupancy|prbs?|rbs?|cces?"),
     (
         Meaning.USERS,
         r"users?|ues?|subscribers?|subs|rnti|connections|conn\w* (?:mean|max|avg|lev)",

@@ -78,6 +78,8 @@ def _whole_period(kpi: Evidence, others: Sequence[Evidence], period: int) -> flo
         return period / 60
     if kpi.name.says(r"ms") or top > 10 * period:
         return period * 1000.0
+    if kpi.name.is_percentage and top != 1 and top <= 100:
+        return 100.0
     if 0 < top <= 1 and not (timed and kpi.column.is_count):
         return 1.0
     if kpi.name.is_share and top <= 100:
