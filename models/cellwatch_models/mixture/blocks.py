@@ -71,7 +71,7 @@ def expect(density: Density, rows: Rows) -> tuple[Statistics, float]:
 
 def _sweep(density: Density, rows: Rows, block: slice, out: Outputs) -> None:
     # One type for each argument, so that the kernel is compiled once.
-    values = np.require(rows.values[block], np.float64, "CAW")
+    values = np.require(rows.values[block], np.float64, ("C", "A", "W"))
     slots = rows.slots[block].astype(np.int64)
     order, ends = np.empty(len(values), np.int64), np.zeros(len(density.weights), np.int64)
     work = workspace(threading.get_ident(), *density.means.shape[1:])

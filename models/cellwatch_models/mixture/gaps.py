@@ -30,7 +30,7 @@ def _factor_block(precisions: Floats, group: int, band: int, gaps: Integers, row
 
 
 @compiled
-def _solve(factor: Floats, first: int, size: int, solution: Floats) -> None:
+def _solve(factor: Floats, first: int | np.int64, size: int, solution: Floats) -> None:
     """Multiply by P_mm⁻¹ in place. Entries before `first` are taken as zero, and are not solved for."""
     for a in range(first, size):
         rest = narrow(solution, a)
@@ -70,6 +70,7 @@ def fill_gaps(tables: Tables, group: int, row: int, work: Workspace) -> None:
             store(solution, a, even + odd)
             log_determinant += math.log(narrow(factor, (a, a)))
         store(solution, p, log_determinant)
+        # A typed zero: Numba would compile the step again for a literal one.
         _solve(factor, np.int64(0), size, solution)
         for a in range(size):
             for lane in range(NARROW):

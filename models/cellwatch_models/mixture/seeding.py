@@ -86,7 +86,9 @@ def _k_means(points: Floats, observed: Floats, n_components: int, random: np.ran
     terms = np.ascontiguousarray(np.concatenate([-2 * points, observed, norms], axis=2).mT)
 
     def distances_to(centres: Floats) -> Floats:
-        return np.concatenate([centres, centres**2, np.ones((*centres.shape[:2], 1))], axis=2) @ terms
+        factors = np.concatenate([centres, centres**2, np.ones((*centres.shape[:2], 1))], axis=2)
+        distances: Floats = factors @ terms
+        return distances
 
     # Greedy k-means++: each centre is the best of a few points, drawn in proportion to their squared distances.
     centres = np.repeat(points[sets, random.integers(n, size=(n_sets, 1))], n_components, axis=1)

@@ -42,7 +42,8 @@ class Statistics:
 def estimate_weights(statistics: Statistics) -> Floats:
     pooled = statistics.counts.sum(axis=0) + 1e-10
     counts: Floats = statistics.counts + WEIGHT_PSEUDO_COUNT / pooled.sum() * pooled
-    return counts / counts.sum(axis=1, keepdims=True)
+    counts /= counts.sum(axis=1, keepdims=True)
+    return counts
 
 
 def estimate_components(statistics: Statistics, spreads: Floats, reg_covar: float) -> tuple[Floats, Floats]:
