@@ -5,6 +5,7 @@ from datetime import datetime
 from cellwatch.config.receivers import Receiver
 from cellwatch.notify import ledger
 from cellwatch.notify.case import Case, Message
+from cellwatch.store.incidents import documents
 from cellwatch.store.interface import Advance, Document, Partition, Writes
 
 
@@ -17,7 +18,7 @@ class Book:
         # Read first, so that a commit by another process while the rest is loading fails ours.
         self.offset = self._committed = control.offset(ledger.reader(name))
         self.account = ledger.accounts(control).get(name) or ledger.Account(name=name, kind=receiver.kind, seen_at=now)
-        stored = ledger.documents(control, ledger.cases(name))
+        stored = documents(control, ledger.cases(name))
         self.cases = {document.key: Case.model_validate_json(document.body) for document in stored}
         self._waiting = {key: (len(case.queue), case.queue[0].at) for key, case in self.cases.items() if case.queue}
         self._changed: set[str] = set()
@@ -45,8 +46,10 @@ class Book:
         counter = f"deliveries:{self._name}:{outcome}"
         self._writes.counts[counter] = self._writes.counts.get(counter, 0) + 1
         if message:
-            delivery = ledger.Delivery(at=now, receiver=self._name, event=message.event, outcome=outcome, reason=reason)
-            self._writes.puts.append((ledger.DELIVERIES, delivery.document(message.incident.id, message.offset)))
+            delivery = ledger.Delivery(
+                at=now, offset=message.offset, receiver=self._name, event=message.event, outcome=outcome, reason=reason
+            )
+            self._writes.puts.append((ledger.DELIVERIES, delivery.document(message.incident.id)))
 
     @property
     def has_changes(self) -> bool:

@@ -1,6 +1,5 @@
 """What the notifier keeps in the store's control partition."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal
 
@@ -9,6 +8,7 @@ from pydantic import BaseModel, Field
 from cellwatch.config.receivers import ReceiverKind
 from cellwatch.notify.digest import Digest
 from cellwatch.store.files import check_format
+from cellwatch.store.incidents import documents
 from cellwatch.store.interface import Document, Partition
 
 OUTBOX = "outbox"
@@ -42,16 +42,17 @@ class Delivery(BaseModel):
     """What became of one event at one receiver."""
 
     at: datetime = Field(description="Wall-clock time")
+    offset: int = Field(description="The event's place in the outbox")
     receiver: str
     event: str
     outcome: Outcome = Field(description="One that failed is still being tried")
     reason: str | None = None
 
-    def document(self, incident_id: str, offset: int) -> Document:
-        # Listing is by descending rank, and both a timeline and expiry want the oldest first.
+    def document(self, incident_id: str) -> Document:
+        # Listing is by descending rank, and expiry wants the oldest first.
         rank = 2**48 - int(self.at.timestamp() * 1000)
         return Document(
-            f"{incident_id} {offset} {self.receiver}", self.model_dump_json().encode(), rank, (incident_id,)
+            f"{incident_id} {self.offset} {self.receiver}", self.model_dump_json().encode(), rank, (incident_id,)
         )
 
 
@@ -66,15 +67,6 @@ def reader(receiver: str) -> str:
 
 def cases(receiver: str) -> str:
     return f"cases:{receiver}"
-
-
-def documents(control: Partition, collection: str, tag: str = "") -> Iterator[Document]:
-    cursor = None
-    while True:
-        page = control.page(collection, tag=tag, cursor=cursor, limit=500)
-        yield from page.documents
-        if not (cursor := page.next):
-            return
 
 
 def accounts(control: Partition) -> dict[str, Account]:

@@ -9,6 +9,7 @@ from cellwatch.config.settings import Settings
 from cellwatch.notify import ledger
 from cellwatch.notify.ledger import Delivery
 from cellwatch.notify.receivers import configured
+from cellwatch.store.incidents import documents
 from cellwatch.store.interface import Store
 
 __all__ = ["Delivery", "ReceiverState", "deliveries", "receiver_states"]
@@ -46,5 +47,6 @@ def receiver_states(settings: Settings, store: Store) -> list[ReceiverState]:
 
 def deliveries(store: Store, incident_id: str) -> list[Delivery]:
     """Oldest first. Only the latest 50,000 deliveries of the whole deployment are kept."""
-    found = ledger.documents(store.control, ledger.DELIVERIES, incident_id)
-    return [Delivery.model_validate_json(document.body) for document in found]
+    stored = documents(store.control, ledger.DELIVERIES, incident_id)
+    found = (Delivery.model_validate_json(document.body) for document in stored)
+    return sorted(found, key=lambda delivery: (delivery.at, delivery.offset))

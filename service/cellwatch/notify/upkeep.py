@@ -6,7 +6,11 @@ from datetime import datetime, timedelta
 
 from cellwatch.config.receivers import Receiver
 from cellwatch.notify import ledger
-from cellwatch.store.interface import Advance, Partition, StaleOffsetError, Writes
+from cellwatch.notify.book import Book
+from cellwatch.notify.case import Case, Message
+from cellwatch.notify.receivers import is_sent_at_once
+from cellwatch.store.incidents import OPEN, all_incidents, documents
+from cellwatch.store.interface import Partition, StaleOffsetError, Writes
 
 # A receiver that is left out of the settings by mistake keeps its place for this long.
 _REMEMBERED = timedelta(days=1)
@@ -18,14 +22,16 @@ def enrol(control: Partition, receivers: Sequence[Receiver], now: datetime) -> N
     start = max((control.offset(ledger.reader(name)) for name in ledger.accounts(control)), default=0)
     known = ledger.accounts(control)
     for receiver in receivers:
-        if receiver.name not in known:
-            reader = ledger.reader(receiver.name)
-            offset = control.offset(reader)
-            writes = Writes(advance=Advance(reader, offset, max(offset, start)))
-            account = ledger.Account(name=receiver.name, kind=receiver.kind, seen_at=now)
-            writes.puts.append((ledger.ACCOUNTS, account.document()))
-            with suppress(StaleOffsetError):  # Another process enrolled it first.
-                control.write(writes)
+        if receiver.name in known:
+            continue
+        book = Book(control, receiver, now)
+        book.offset = max(book.offset, start)
+        # Alertmanager shows what is wrong now, where the others hear what happens from now on.
+        for incident in all_incidents(control, OPEN, "") if receiver.kind == "alertmanager" else ():
+            if incident.notified and incident.id not in book.cases and is_sent_at_once(receiver, incident):
+                book.put(Case(id=incident.id, queue=[Message(event="opened", incident=incident, at=now, offset=0)]))
+        with suppress(StaleOffsetError):  # Another process enrolled it first.
+            book.commit(now)
 
 
 def tidy(control: Partition, receivers: Sequence[Receiver], now: datetime) -> None:
@@ -35,7 +41,7 @@ def tidy(control: Partition, receivers: Sequence[Receiver], now: datetime) -> No
         if name in readers or now - account.seen_at < _REMEMBERED:
             readers.add(name)
         else:
-            cases = [(ledger.cases(name), case.key) for case in ledger.documents(control, ledger.cases(name))]
+            cases = [(ledger.cases(name), case.key) for case in documents(control, ledger.cases(name))]
             control.write(Writes(deletes=[*cases, (ledger.ACCOUNTS, name)]))
     if through := min((control.offset(ledger.reader(name)) for name in readers), default=end):
         control.trim(ledger.OUTBOX, through)

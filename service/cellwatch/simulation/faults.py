@@ -122,7 +122,8 @@ def _users(batch: Batch, kpis: Sequence[Kpi]) -> Floats:
     """Where users are not counted, every record with some traffic counts as having enough."""
     if counts := [batch[kpi.name].fill_null(0).to_numpy() for kpi in kpis if kpi.topic is Topic.USERS]:
         # Connected users lie between active users and peak users.
-        return np.asarray(sorted(counts, key=np.mean)[len(counts) // 2])
+        counts.sort(key=lambda users: float(users.mean()))
+        return counts[len(counts) // 2]
     traffic = [pl.col(kpi.name).fill_null(0) > 0 for kpi in targets(FaultKind.SURGE, kpis)]
     busy = batch.with_columns(timestamp=pl.any_horizontal(traffic) if traffic else True)["timestamp"]
     return busy.cast(pl.Float64).to_numpy() * _LEAST_USERS
