@@ -76,13 +76,14 @@ class Server:
         self._client.close()
 
     def _execute(self, *command: Argument) -> Any:
-        return self._client.execute_command(*command)
+        return self._client.execute_command(*command)  # type: ignore[no-untyped-call]
 
     def _primaries(self) -> dict[str, Redis]:
         if isinstance(self._client, Redis):
             return {self.address: self._client}
         try:
-            nodes = {node.name: self._client.get_redis_connection(node) for node in self._client.get_primaries()}
+            primaries = self._client.nodes_manager.get_nodes_by_server_type("primary")
+            nodes = {node.name: self._client.get_redis_connection(node) for node in primaries}
             for node in nodes.values():
                 node.ping()
         except exceptions.RedisError:
@@ -120,7 +121,7 @@ def _parse(url: str) -> dict[str, Any]:
     try:
         # An @ past the host means that a password was cut short, and that part of it would be taken for the host.
         if url.startswith("unix:") or url.count("@") == urlsplit(url).netloc.count("@"):
-            return dict(parse_url(url))
+            return dict(parse_url(url))  # type: ignore[no-untyped-call]
     except ValueError:
         pass
     raise InputError(
