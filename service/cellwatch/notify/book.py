@@ -1,5 +1,6 @@
 """One receiver's cases and account, held in memory and committed together with its outbox offset."""
 
+import heapq
 from datetime import datetime
 
 from cellwatch.config.receivers import Receiver
@@ -20,7 +21,11 @@ class Book:
         self.account = ledger.accounts(control).get(name) or ledger.Account(name=name, kind=receiver.kind, seen_at=now)
         stored = documents(control, ledger.cases(name))
         self.cases = {document.key: Case.model_validate_json(document.body) for document in stored}
-        self._waiting = {key: (len(case.queue), case.queue[0].at) for key, case in self.cases.items() if case.queue}
+        self._waiting: dict[str, tuple[int, datetime]] = {}
+        self._by_age: list[tuple[datetime, str]] = []
+        self.account.queued = 0
+        for case in self.cases.values():
+            self._count(case.id, case.queue)
         self._changed: set[str] = set()
         self._writes = Writes()
 
@@ -30,15 +35,12 @@ class Book:
     def put(self, case: Case) -> None:
         self.cases[case.id] = case
         self._changed.add(case.id)
-        if case.queue:
-            self._waiting[case.id] = len(case.queue), case.queue[0].at
-        else:
-            self._waiting.pop(case.id, None)
+        self._count(case.id, case.queue)
 
     def remove(self, case: Case) -> None:
         del self.cases[case.id]
         self._changed.add(case.id)
-        self._waiting.pop(case.id, None)
+        self._count(case.id, [])
 
     def record(
         self, outcome: ledger.Outcome, message: Message | None, now: datetime, reason: str | None = None
@@ -63,9 +65,25 @@ class Book:
             else:
                 writes.deletes.append((collection, key))
         self.account.seen_at = now
-        self.account.queued = sum(length for length, _ in self._waiting.values())
-        self.account.waiting_since = min((since for _, since in self._waiting.values()), default=None)
+        self.account.waiting_since = self._oldest()
         writes.puts.append((ledger.ACCOUNTS, self.account.document()))
         writes.advance = Advance(ledger.reader(self._name), self._committed, self.offset)
         self._control.write(writes)
         self._committed, self._changed, self._writes = self.offset, set(), Writes()
+
+    def _count(self, key: str, queue: list[Message]) -> None:
+        """Keep the totals as cases change, so that a commit costs the same however many are waiting."""
+        length, since = self._waiting.pop(key, (0, None))
+        self.account.queued += len(queue) - length
+        if queue:
+            self._waiting[key] = len(queue), queue[0].at
+            if queue[0].at != since:
+                heapq.heappush(self._by_age, (queue[0].at, key))
+
+    def _oldest(self) -> datetime | None:
+        while self._by_age:
+            since, key = self._by_age[0]
+            if key in self._waiting and self._waiting[key][1] == since:
+                return since
+            heapq.heappop(self._by_age)
+        return None

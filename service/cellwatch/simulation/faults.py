@@ -125,8 +125,8 @@ def _users(batch: Batch, kpis: Sequence[Kpi]) -> Floats:
         counts.sort(key=lambda users: float(users.mean()))
         return counts[len(counts) // 2]
     traffic = [pl.col(kpi.name).fill_null(0) > 0 for kpi in targets(FaultKind.SURGE, kpis)]
-    busy = batch.with_columns(timestamp=pl.any_horizontal(traffic) if traffic else True)["timestamp"]
-    return busy.cast(pl.Float64).to_numpy() * _LEAST_USERS
+    busy = batch.select(pl.any_horizontal(traffic)).to_series() if traffic else pl.ones(len(batch), eager=True)
+    return (busy.cast(pl.Float64) * _LEAST_USERS).to_numpy()
 
 
 def _schedule(
