@@ -20,8 +20,8 @@ NAMES = {
     "L.Cell.Unavail.Dur.EnergySaving; SAMPLES_CELL_PLAN_UNAVAIL; 小区节能时长; planned_downtime; energy_saving_seconds",
     Meaning.DOWNTIME: "pmCellDowntimeAuto; L.Cell.Unavail.Dur.Sys; RRU.CellUnavailableTime.sum; "
     "SAMPLES_CELL_UNPLAN_UNAVAIL; 小区退服时长; downtime_s; Cell Unavailability (%); unplanned_downtime",
-    Meaning.AVAILABILITY: "availability; Cell Availability(%); L.Cell.Avail.Dur; SAMPLES_CELL_AVAIL; 小区可用率; uptime; "
-    "Cell Avail excl BLU; Availability excluding planned downtime; TCH Availability",
+    Meaning.AVAILABILITY: "availability; Cell Availability(%); L.Cell.Avail.Dur; SAMPLES_CELL_AVAIL; 小区可用率; "
+    "uptime; Cell Avail excl BLU; Availability excluding planned downtime; TCH Availability",
     Meaning.SUCCESS_RATE: "rrc_success_rate; RRC Setup Success Rate(%); E-UTRAN E-RAB stp SR; CSSR; HOSR; RRC_SR; "
     "RRC连接建立成功率; 无线接通率; Accessibility; RACH Stp Completion SR; ERABSR; rrcSuccessRate; VoLTE SR (%)",
     Meaning.FAILURE_RATE: "erab_drop_rate; Call Drop Rate (%); E-RAB DR, RAN View; DCR; 无线掉线率; E-RAB掉线率; "
@@ -34,7 +34,8 @@ NAMES = {
     Meaning.FAILURES: "L.E-RAB.AbnormRel; pmErabRelAbnormalEnbAct; ERAB.RelActNbr.sum; RRC.ConnEstabFailCause; "
     "L.RRC.SetupFail.Rej; dropped_calls; E-RAB异常释放次数; pmPagDiscarded; PDCP packets lost",
     Meaning.USERS: "users; RRC.ConnMean; RRC.ConnMax; DRB.UEActiveDl; DRB.MeanActiveUeDl; L.Traffic.User.Avg; "
-    "pmRrcConnLevSum; pmActiveUeDlSum; RRC_CONN_UE_AVG; 有效RRC连接平均数; 平均用户数; Avg RRC Connected UEs; rnti_count",
+    "pmRrcConnLevSum; pmActiveUeDlSum; RRC_CONN_UE_AVG; 有效RRC连接平均数; 平均用户数; "
+    "Avg RRC Connected UEs; rnti_count",
     Meaning.TRAFFIC: "dl_volume_mb; DRB.PdcpSduVolumeDL; L.Thrp.bits.DL; pmPdcpVolDlDrb; PDCP_SDU_VOL_DL; "
     "空口下行业务字节数; 下行流量(GB); volte_traffic_erl; DL Traffic (GB); internet; VoLTE话务量; Payload MBytes",
     Meaning.LOAD: "load; RRU.PrbTotDl; RRU.PrbUsedUl; L.ChMeas.PRB.DL.Used.Avg; pmPrbUsedDlDtch; 下行PRB平均利用率; "
@@ -43,8 +44,8 @@ NAMES = {
     "下行用户平均速率; dl_tput; DL User Thrp (kbps)",
     Meaning.CELL_THROUGHPUT: "Cell DL Average Throughput(Mbps); DRB.PdcpSduBitrateDl; 小区下行吞吐率",
     Meaning.QUALITY: "cqi_mean; Average CQI; CARR.WBCQIDist; rsrp_dbm; ul_sinr_db; SINR_PUSCH_AVG; 平均CQI; mcs_down",
-    Meaning.INTERFERENCE: "L.UL.Interference.Avg; pmRadioRecInterferencePwr; RSSI_PUSCH_AVG; VS.MeanRTWP; 上行干扰电平; "
-    "UL RSSI (dBm); 每PRB平均干扰噪声",
+    Meaning.INTERFERENCE: "L.UL.Interference.Avg; pmRadioRecInterferencePwr; RSSI_PUSCH_AVG; VS.MeanRTWP; "
+    "上行干扰电平; UL RSSI (dBm); 每PRB平均干扰噪声",
     Meaning.RADIO_ERRORS: "dl_bler; DL IBLER(%); 下行误块率; HARQ Retransmission Rate",
     Meaning.DELAY: "dl_latency_ms; DRB.AirIfDelayDl; DRB.IPLatDl; 用户面时延; RRC.ConnEstabTimeMean",
     Meaning.DETAIL: "mcs_down_var; pmRrcConnLevSamp; L.Thrp.Time.DL; pmUeThpTimeDl; L.ChMeas.PRB.DL.Avail; "

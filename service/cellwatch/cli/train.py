@@ -1,8 +1,8 @@
 """`cellwatch train`"""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +11,8 @@ from cellwatch.cli import reading
 from cellwatch.cli.options import Config, Data, Timezone, load_settings
 
 if TYPE_CHECKING:
+    from cellwatch.config.settings import Settings
+    from cellwatch.maintenance import Window
     from cellwatch.training.sources import Intake
 
 
@@ -51,7 +53,7 @@ def train(
     from cellwatch.cli.model_text import describe_model
     from cellwatch.store.registry import Registry
     from cellwatch.training.fit import fit_spool
-    from cellwatch.training.sources import spool_files
+    from cellwatch.training.sources import Source
     from cellwatch.training.spool import spool_on_disk
 
     settings = load_settings(
@@ -69,8 +71,13 @@ def train(
     )
     registry = Registry(settings.data)
     previous = registry.load_active_if_intact()
+    source = Source(settings, _excluded(settings), previous)
     with spool_on_disk(settings.data) as spool, _progress() as progress:
-        intake = spool_files(files or [], settings, spool, lambda rows: progress(f"reading: {rows:,} rows", None))
+
+        def counting(rows: int) -> None:
+            progress(f"reading: {rows:,} rows", None)
+
+        intake = source.spool_files(spool, files, counting) if files else source.spool_history(spool, None, counting)
         _report(intake)
         fitted = fit_spool(spool, settings, intake.conventions, progress, previous)
 
@@ -83,10 +90,22 @@ def train(
     typer.echo(f"\nSaved model {version} in {settings.data}. {outcome}")
 
 
+def _excluded(settings: "Settings") -> Sequence["Window"]:
+    from cellwatch.pipeline.windows import excluded_spans
+    from cellwatch.store.opening import EMBEDDED_STORE, open_store
+
+    if settings.redis is None and not (settings.data / EMBEDDED_STORE).exists():
+        return []
+    with closing(open_store(settings)) as store:
+        return excluded_spans(store)
+
+
 def _report(intake: "Intake") -> None:
     from cellwatch.cli.model_text import printable
 
     lines = list(intake.notes)
+    if intake.excluded:
+        lines.append(f"Left out {intake.excluded:,} records in maintenance windows, holidays and known faults.")
     if intake.causes:
         lines.append("Left out: " + ", ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in intake.causes.items()))
         lines += [f"  row {error.row}: {error.message}" for error in intake.examples]

@@ -22,10 +22,11 @@ class Training(Section):
     max_kpis: int = Field(40, ge=1, le=256, description="The most KPIs that are chosen for one group")
     update: bool = Field(False, description="Update the active model's mixtures in place of fitting new ones")
 
-    days: int = Field(28, ge=1, description="How much stored history to train on")
+    days: int = Field(28, ge=2, le=3660, description="How much stored history to train on")
     automatic: bool = Field(True, description="Whether the service trains a first model and retrains")
     first_after_days: int = Field(7, ge=2, description="The history that an empty service waits for")
     every_days: _Positive = Field(7, description="How much new data calls for retraining")
+    rest_minutes: float = Field(60, ge=0, le=1e6, description="The least wall-clock time from one model to the next")
     keep_versions: int = Field(10, ge=1)
     dask: str | None = Field(None, description="The address of a Dask scheduler whose workers share the data folder")
 

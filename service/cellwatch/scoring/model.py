@@ -65,6 +65,8 @@ class Model:
     """With `first`, the timestamps of the first and last periods that it was trained on."""
     groups: dict[str, GroupModel]
     records: int = 0
+    kpi_patterns: tuple[str, ...] = ()
+    """The names that training was limited to, if any."""
     notes: tuple[str, ...] = ()
     """What training left out or assumed, for people."""
 

@@ -14,10 +14,9 @@ import numpy as np
 
 from cellwatch.config.settings import Settings
 from cellwatch.errors import InputError, LimitError
+from cellwatch.pipeline.places import load_inventory
 from cellwatch.records.batch import Batch
 from cellwatch.records.conventions import Conventions
-from cellwatch.records.inventory import Inventory, read_inventory
-from cellwatch.records.options import ReadOptions
 from cellwatch.scoring.model import GroupModel, Model
 from cellwatch.training.families import Family, find_families
 from cellwatch.training.kpis import Choice, choose_kpis, describe_kpis, unused_settings
@@ -53,12 +52,6 @@ def fit_model(
     return fit_spool(spool, settings, conventions, progress, previous)
 
 
-def load_inventory(settings: Settings) -> Inventory:
-    if settings.inventory is None:
-        return Inventory.empty()
-    return read_inventory(settings.inventory, ReadOptions(limits=settings.limits))
-
-
 def fit_spool(
     spool: Spool,
     settings: Settings,
@@ -86,7 +79,8 @@ def fit_spool(
     with open_executor(settings.training.dask) as executor:
         for index, family in enumerate(families):
             report = partial(_report, progress, family.name if len(families) > 1 else None, index, len(families))
-            fitter = _GroupFitter(family, spool, period, settings, executor, report, earlier.get(family.name))
+            options = _detector_options(settings, family.cells.height, census.cells.height)
+            fitter = _GroupFitter(family, spool, period, settings, options, executor, report, earlier.get(family.name))
             try:
                 groups[family.name], tally = fitter.fit()
             except TooLittleHistoryError as error:
@@ -110,6 +104,7 @@ def fit_spool(
         last=max(int(tally.last.max()) for tally in tallies),
         groups=groups,
         records=sum(int(tally.by_hour.sum()) for tally in tallies),
+        kpi_patterns=settings.training.kpis,
         notes=tuple(notes),
     )
 
@@ -128,6 +123,21 @@ def _established_cells(census: Census | None) -> tuple[Census, list[str]]:
     return Census(census.cells.filter(established), census.reports.filter(established)), notes
 
 
+def _detector_options(settings: Settings, group_cells: int, network_cells: int) -> DetectorOptions:
+    """The budget is the network's, and its groups share it by size."""
+    training = settings.training
+    options = DetectorOptions(
+        model=training.model,
+        components=training.components,
+        pooled=training.pooled,
+        seed=training.seed,
+        warnings_per_day=training.warnings_per_day,
+        criticals_per_day=training.criticals_per_day,
+    )
+    warnings, criticals = (budget * (group_cells / network_cells) for budget in options.budget(network_cells))
+    return replace(options, warnings_per_day=warnings, criticals_per_day=criticals)
+
+
 def _report(progress: Progress | None, group: str | None, index: int, groups: int, stage: str, done: float) -> None:
     if progress:
         progress(f"{group}: {stage}" if group else stage, (index + done) / groups)
@@ -139,6 +149,7 @@ class _GroupFitter:
     spool: Spool
     period: int
     settings: Settings
+    options: DetectorOptions
     executor: Executor
     progress: Progress
     previous: GroupModel | None
@@ -149,13 +160,12 @@ class _GroupFitter:
         choice, sample = self._sample()
         self._check_length(sample)
         kpis = describe_kpis(choice, sample.values, self.period, self.settings)
-        options = self.settings.training.model_dump(include=set(DetectorOptions.__dataclass_fields__))
         cells = self.family.cells
         detector = Detector.fit(
             sample,
             kpis,
             self.period,
-            DetectorOptions(**options),
+            self.options,
             network_cells=cells.height,
             progress=lambda stage, done: self.progress(stage, 0.1 + 0.6 * done),
             warm_start=self._warm_start(kpis),
