@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cellwatch.cli import classifiers, models, notify, simulate, train
+from cellwatch.cli import backup, classifiers, models, notify, simulate, train
 from cellwatch.errors import CellwatchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,6 +20,8 @@ app.add_typer(models.app, name="models")
 app.command()(simulate.simulate)
 app.add_typer(notify.app, name="notify")
 app.add_typer(classifiers.app, name="classifiers")
+app.command()(backup.backup)
+app.command()(backup.restore)
 
 
 def main() -> None:

@@ -56,6 +56,22 @@ def sync_path(path: Path) -> None:
         os.close(descriptor)
 
 
+def names_in(folder: Path) -> set[str]:
+    """Those of finished files and folders: whatever is still being written is hidden."""
+    try:
+        return {name for name in os.listdir(folder) if not name.startswith(".")}  # noqa: PTH208 (paths are slow to make)
+    except FileNotFoundError:
+        return set()
+
+
+def settled_names(folder: Path) -> set[str]:
+    """The names at one instant. A single listing can miss a new file, and yet see a later one."""
+    names, earlier = names_in(folder), None
+    while names != earlier:
+        names, earlier = names_in(folder), names
+    return names
+
+
 def remove_abandoned(folder: Path) -> None:
     """Delete what writers that were killed in `write_atomically` left behind."""
     for partial in folder.glob(".*.partial"):

@@ -5,13 +5,11 @@ files. A write adds a run of one file. Compaction replaces several runs by one, 
 """
 
 import io
-import os
 import re
 import time
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -19,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from cellwatch.errors import CellwatchError
-from cellwatch.store.files import write_atomically
+from cellwatch.store.files import names_in, settled_names, write_atomically
 
 HASH = "cell_id:hash"
 ALL_HASHES = range(1 << 32)
@@ -68,16 +66,13 @@ def overlapping(parts: Iterable[Part], hashes: range) -> list[Part]:
 
 def list_parts(folder: Path) -> list[Part]:
     """The folder's files at one instant, in order."""
-    # One listing can miss a new file and yet see a later one, or miss both a merged file and its sources.
-    names, earlier = _names(folder), None
-    while names != earlier:
-        names, earlier = _names(folder), names
+    names = settled_names(folder)
     return sorted((_part(match) for match in map(_NAME.fullmatch, names) if match), key=lambda part: part[:2])
 
 
 def next_run(folder: Path) -> Run:
     """A run after all that are there, even if another machine's clock is ahead of this one's."""
-    latest = max(filter(_NAME.fullmatch, _names(folder)), default="0")
+    latest = max(filter(_NAME.fullmatch, names_in(folder)), default="0")
     return Run(max(time.time_ns(), int(latest[:20]) + 1), uuid.uuid4().hex[:12], 0)
 
 
@@ -120,12 +115,6 @@ def with_current_parts(folder: Path, read: Callable[[list[Part]], T]) -> T:
             earlier, parts = parts, list_parts(folder)
             if parts == earlier:
                 raise
-
-
-def _names(folder: Path) -> set[str]:
-    with suppress(FileNotFoundError):
-        return {name for name in os.listdir(folder) if name.endswith(".parquet")}  # noqa: PTH208 (paths are slow to make)
-    return set()
 
 
 def _part(match: re.Match[str]) -> Part:
