@@ -41,7 +41,8 @@ def network(n, p, random):
     X = random.permutation(X[~np.isnan(X).any(axis=1)])[:n]
     positive = X.min(axis=0) >= 0
     X[:, positive] = np.log1p(X[:, positive])
-    return X
+    # On ties, such as rates of exactly 100, likelihood would only measure whose variance floor is lower.
+    return X + random.normal(size=X.shape) * np.maximum(X.std(axis=0) / 20, 0.01)
 
 
 DATA = {

@@ -45,6 +45,15 @@ def test_the_number_of_components_is_found(model, n_clusters):
     assert model(random_state=0).fit(X, slots).n_components_ == n_clusters
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_overlapping_clusters_of_unequal_size_each_get_a_component(seed):
+    random = np.random.default_rng(seed)
+    centres = random.normal(size=(8, 24))
+    labels = random.choice(8, 100_000, p=[0.4, 0.25, 0.15, 0.06, 0.05, 0.04, 0.03, 0.02])
+    means = GMM(8, random_state=seed).fit(centres[labels] + random.normal(size=(len(labels), 24))).means_
+    assert np.linalg.norm(centres[:, None] - means, axis=2).min(axis=1).max() < 0.3
+
+
 def test_an_empty_hour_takes_the_pooled_weights():
     X, slots = clustered(3000, 2)
     model = GPLSA(3, random_state=0).fit(X[slots > 0], slots[slots > 0])

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cellwatch_models.mixture import blocks, em
+from cellwatch_models.mixture import blocks, em, search
 from cellwatch_models.mixture.density import Density
 from cellwatch_models.mixture.inputs import MOST_SLOTS, Rows, check_slots, check_values
 from cellwatch_models.mixture.layout import Floats
@@ -61,7 +61,7 @@ class Mixture:
             raise ValueError("X must have at least one row to fit on, but has none.")
         n_slots = (self.n_slots or max(HOURS, int(rows.slots.max()) + 1)) if self.uses_slots else 1
         n_components = 1 if self.one_component else self.n_components
-        self._fit = em.fit(rows, n_components, self._plan(n_slots), np.random.default_rng(self.random_state))
+        self._fit = search.fit(rows, n_components, self._plan(n_slots), np.random.default_rng(self.random_state))
         return self
 
     def partial_fit(self, X: ArrayLike, slots: ArrayLike | None = None, *, forget: float = 0.0) -> Self:
@@ -73,7 +73,9 @@ class Mixture:
         self._check_options()
         rows = self._known_rows(X, slots)
         if len(rows):
-            self._fit = em.update(self._fit, rows, self._plan(len(self._fit.density.weights)), 1 - forget)
+            density, earlier = self._fit.density, self._fit.statistics.scaled(1 - forget)
+            plan = self._plan(len(density.weights))
+            self._fit = em.iterate(density, rows, self._fit.spreads, plan, self.tol, earlier)
         return self
 
     def score_samples(self, X: ArrayLike, slots: ArrayLike | None = None) -> Floats:

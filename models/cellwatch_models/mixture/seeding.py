@@ -5,7 +5,6 @@ import numpy as np
 from cellwatch_models.mixture.inputs import Rows, refuse_huge_values
 from cellwatch_models.mixture.layout import LARGEST_VALUE, Floats
 
-POINTS_PER_COMPONENT = 64
 LLOYD_STEPS = 4
 # The median gap between neighbouring twentieths of a Gaussian, in standard deviations.
 GAUSSIAN_GAP = 0.16
@@ -39,15 +38,15 @@ def _distinct(column: Floats) -> Floats:
     return np.unique(column[np.abs(column) <= LARGEST_VALUE])
 
 
-def draw_points(rows: Rows, n_groups: int, n_starts: int, n_components: int, random: np.random.Generator) -> Floats:
-    """(starts, G, n, p): the rows to cluster. A slot with few rows repeats them, and one with none takes any."""
+def draw_points(rows: Rows, n_groups: int, n_components: int, random: np.random.Generator) -> Floats:
+    """(G, n, p): the rows to cluster. A slot with few rows repeats them, and one with none takes any."""
     groups = [np.arange(len(rows))]
     if n_groups > 1:
         groups = [own if len(own := np.flatnonzero(rows.slots == slot)) else groups[0] for slot in range(n_groups)]
-    size = min(len(rows) // n_groups + n_components, max(POINTS_PER_COMPONENT * n_components, 512))
-    picks = [[np.resize(random.permutation(group), size) for group in groups] for _ in range(n_starts)]
-    points = rows.values[np.array(picks)].astype(np.float64)
-    refuse_huge_values(points.reshape(-1, points.shape[3]))
+    size = min(len(rows) // n_groups + n_components, max(n_components * (12 * rows.values.shape[1] + 50), 512))
+    picks = np.array([np.resize(random.permutation(group), size) for group in groups])
+    points: Floats = rows.values[picks].astype(np.float64)
+    refuse_huge_values(points.reshape(-1, points.shape[2]))
     return points
 
 
@@ -61,9 +60,8 @@ def clip_tails(points: Floats) -> Floats:
 def cluster(
     points: Floats, n_components: int, centres: Floats, spreads: Floats, random: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """k-means on standardised KPIs. Returns means (starts, G, K, p) and diagonal covariances (starts, G, K, p, p)."""
-    *leading, n, p = points.shape
-    points = points.reshape(-1, n, p) - centres
+    """k-means on standardised KPIs. Returns means (G, K, p) and diagonal covariances (G, K, p, p)."""
+    points = points - centres
     missing = np.isnan(points)
     observed = 1.0 - missing
     seen = np.maximum(observed.sum(axis=1, keepdims=True), 1)
@@ -74,8 +72,8 @@ def cluster(
     scales = np.where(scales > 1e-6 * spreads, scales, spreads)
     means, scatters = _k_means(points / scales, observed, n_components, random)
     variances = np.where(scatters > 1e-20, scatters / seen, 1) * scales**2
-    covariances = np.repeat(variances[..., None] * np.eye(p), n_components, axis=1)
-    return (centres + middles + means * scales).reshape(*leading, -1, p), covariances.reshape(*leading, -1, p, p)
+    covariances = np.repeat(variances[..., None] * np.eye(len(spreads)), n_components, axis=1)
+    return centres + middles + means * scales, covariances
 
 
 def _k_means(points: Floats, observed: Floats, n_components: int, random: np.random.Generator) -> tuple[Floats, Floats]:

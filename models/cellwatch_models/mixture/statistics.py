@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cellwatch_models.mixture.layout import Floats
+from cellwatch_models.mixture.layout import Floats, Integers
 
 # Rows' worth of the pooled weights that every slot starts with.
 WEIGHT_PSEUDO_COUNT = 0.1
@@ -35,8 +35,15 @@ class Statistics:
         means = self.means + share[..., None] * apart
         return Statistics(self.counts + other.counts, masses, means, self.scatters + other.scatters + between)
 
-    def scaled(self, factor: float) -> "Statistics":
-        return Statistics(self.counts * factor, self.masses * factor, self.means, self.scatters * factor)
+    def take(self, components: Integers) -> "Statistics":
+        """These components, as one row of indices for each set or one for all."""
+        sets = np.arange(len(self.means))[:, None]
+        counts = np.take_along_axis(self.counts, components, axis=1)
+        return Statistics(counts, *(part[sets, components] for part in (self.masses, self.means, self.scatters)))
+
+    def scaled(self, factor: float | Floats) -> "Statistics":
+        scatters = self.scatters * np.asarray(factor)[..., None, None]
+        return Statistics(self.counts * factor, self.masses * factor, self.means, scatters)
 
 
 def estimate_weights(statistics: Statistics) -> Floats:
@@ -63,6 +70,25 @@ def estimate_components(statistics: Statistics, spreads: Floats, reg_covar: floa
         scatters = scatters + lacking[..., None, None] * _pooled_covariance(statistics, spreads, needed)
         counts = counts + lacking
     return means, scatters / counts[..., None, None] + np.diag(max(reg_covar, 1e-20) * spreads**2)
+
+
+def merge_closest(statistics: Statistics, spreads: Floats, reg_covar: float) -> Statistics:
+    """One component fewer in each set: the two whose merging costs the least likelihood become one."""
+    n_groups, n_components = statistics.masses.shape
+
+    def likelihoods(components: Statistics) -> Floats:
+        _, covariances = estimate_components(components, spreads, reg_covar)
+        counts = components.counts + NEGLIGIBLE
+        terms = counts * (np.log(counts) - np.linalg.slogdet(covariances)[1] / 2)
+        by_set: Floats = terms.reshape(n_groups, -1, counts.shape[1]).sum(axis=1)
+        return by_set
+
+    first, second = np.triu_indices(n_components, 1)
+    apart, together = likelihoods(statistics), likelihoods(statistics.take(first[None]) + statistics.take(second[None]))
+    best = (apart[:, first] + apart[:, second] - together).argmin(axis=1)[:, None]
+    places = np.arange(n_components - 1)
+    staying = places + (places >= second[best])
+    return statistics.take(staying) + statistics.take(second[best]).scaled(1.0 * (staying == first[best]))
 
 
 def _pooled_covariance(statistics: Statistics, spreads: Floats, needed: int) -> Floats:
