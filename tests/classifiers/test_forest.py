@@ -44,7 +44,7 @@ def test_every_tree_sees_two_thirds_of_the_rows_and_no_worse_imbalance(minority,
 
 def test_the_published_form_is_the_weighted_mean_of_the_trees():
     X, y = make_classification(100, weights=[0.8], flip_y=0.2, random_state=0)
-    forest = WeightedRandomForest(7, balance=0, random_state=0).fit(X, y)
+    forest = WeightedRandomForest(7, vote_weight="imbalance", balance=0, random_state=0).fit(X, y)
     expected = np.average([tree.predict(X) for tree in forest.estimators_], axis=0, weights=forest.imbalances_)
     assert forest.predict_proba(X)[:, 1] == pytest.approx(expected)
 

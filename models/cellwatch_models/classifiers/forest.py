@@ -42,7 +42,8 @@ class WeightedRandomForest(MinorityEnsemble):
 
     Parameters
     ----------
-    vote_weight : "imbalance" weighs a tree by its bootstrap's R′, "inverse" by 1 / R′, "equal" not at all.
+    vote_weight : "imbalance", the published form, weighs a tree by its bootstrap's R′, "inverse" by 1 / R′, and
+        "equal" not at all.
     balance : a vote for the minority counts R ** balance times. 0 is the published form, which finds little
         more of the minority than a plain forest. 1 would undo the prior exactly if votes were calibrated; 0.75
         measured better.
@@ -56,7 +57,7 @@ class WeightedRandomForest(MinorityEnsemble):
         self,
         n_estimators: int = 100,
         *,
-        vote_weight: str = "imbalance",
+        vote_weight: str = "inverse",
         balance: float = 0.75,
         max_features: str | float | None = "sqrt",
         max_depth: int | None = None,

@@ -1,0 +1,1 @@
+"""The four classifiers beside their peers, on public data."""
