@@ -1,34 +1,50 @@
 """The detector of one group of cells."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cellwatch_models import mixture as mixtures
+from cellwatch_models.detector.baselines import Baselines
+from cellwatch_models.detector.cube import HOUR
+from cellwatch_models.detector.episodes import LINGERING_SHARE
+from cellwatch_models.detector.evidence import accumulate
+from cellwatch_models.detector.fitting import Progress, fit_parts
 from cellwatch_models.detector.kpi import Direction, Kind, Kpi, Topic
-from cellwatch_models.detector.options import DetectorOptions, Summary, TooLittleHistoryError
+from cellwatch_models.detector.likelihood import Likelihood
+from cellwatch_models.detector.options import DetectorOptions, Summary
+from cellwatch_models.detector.pooled import Pooled
+from cellwatch_models.detector.roles import Doubles, Floats, Integers
 from cellwatch_models.detector.rows import Condition, Level, Rows, Scores
+from cellwatch_models.detector.storage import flatten, rebuild
+from cellwatch_models.detector.tracking import Tracked
+from cellwatch_models.detector.tuning import Tuning
+from cellwatch_models.mixture import Mixture
 
-_CLASSES = {"gplsa": "GPLSA", "time-gmm": "TimeGMM", "gmm": "GMM", "time-gaussian": "TimeGaussian", "gaussian": "Gaussian"}
-_TRAFFIC = (Topic.USERS, Topic.TRAFFIC, Topic.ATTEMPTS)
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Detector:
+    """It never changes. All that scoring learns of a cell is in that cell's row of a state that the caller keeps."""
+
     kpis: tuple[Kpi, ...]
     period: int
     options: DetectorOptions
-    mixture: Any
     summary: Summary
-    shared: dict[str, NDArray[Any]]
-    profiles: dict[str, NDArray[Any]]
+    tuning: Tuning
+    baselines: Baselines | Pooled
+    likelihood: Likelihood
 
     @property
     def n_cells(self) -> int:
-        return len(self.profiles["scale"])
+        return self.baselines.n_cells
+
+    @property
+    def mixture(self) -> Mixture:
+        return self.likelihood.mixture
 
     @classmethod
     def fit(
@@ -39,116 +55,101 @@ class Detector:
         options: DetectorOptions,
         *,
         network_cells: int | None = None,
-        progress: Callable[[str, float], None] | None = None,
+        progress: Progress | None = None,
         warm_start: "Detector | None" = None,
+        tuning: Tuning | None = None,
     ) -> "Detector":
-        if len(rows) < 24:
-            raise TooLittleHistoryError(f"Expected at least a day of records, got {len(rows)}. Train on more history.")
-        logged = np.array([k.kind in (Kind.COUNT, Kind.VOLUME) or k.topic in _TRAFFIC for k in kpis])
-        shared = {"logged": logged, "offset": 0.1 * np.abs(np.nan_to_num(rows.values)).mean(0) + 1e-6}
-        self = cls(tuple(kpis), period_seconds, options, None, Summary(0, 0, 0, 0, 0, 0, (), ()), shared, {})
-        self = self.profiled(rows)
-        z = self._residuals(rows)[0]
-        some = np.random.default_rng(options.seed).permutation(len(z))[:50_000]
-        count = {} if "gaussian" in options.model else {"n_components": options.components or 5, "random_state": 0}
-        mixture = getattr(mixtures, _CLASSES[options.model])(reg_covar=0.02, n_slots=24, **count)
-        mixture.fit(z[some], _hours(rows)[some])
-        self = replace(self, mixture=mixture)
-        raw = np.sqrt(self._misfit(z, rows)[1])
-        cells = network_cells or self.n_cells
-        budget = options.budget(cells)
-        cuts = [1.2 * float(np.quantile(raw, 1 - min(0.5, b / cells * period_seconds / 86400))) for b in budget]
-        hourly = [(-cut * cut,) * 24 for cut in cuts]
-        return replace(self, summary=Summary(mixture.weights_.shape[-1], *budget, cuts[0], cuts[1], 0.0, *hourly))
+        """The rows may be some whole cells of a network of `network_cells`, which sets the alarm budget.
+
+        `warm_start` has the same KPIs and model, and its mixture is updated in place of a new one.
+        """
+        kpis, tuning, progress = tuple(kpis), tuning or Tuning(), progress or (lambda stage, done: None)
+        cells = network_cells or int(rows.cells.max(initial=0)) + 1
+        earlier = warm_start.likelihood if warm_start else None
+        baselines, likelihood, summary = fit_parts(rows, kpis, period_seconds, options, tuning, cells, progress, earlier)
+        progress("profiling cells", 0.9)
+        return cls(kpis, period_seconds, options, summary, tuning, baselines, likelihood).profiled(rows)
 
     def profiled(self, rows: Rows) -> "Detector":
-        cells, p = int(rows.cells.max()) + 1, len(self.kpis)
-        y, key = self._transform(rows.values), rows.cells * 24 + _hours(rows)
-
-        def mean(keys: Any, x: Any, size: int) -> Any:
-            sums = np.stack([np.bincount(keys, np.nan_to_num(c), size) for c in x.T], 1)
-            return sums / np.maximum(np.stack([np.bincount(keys, np.isfinite(c), size) for c in x.T], 1), 1)
-
-        centre = mean(key, y, cells * 24)
-        floor = np.where(self.shared["logged"], 0.05, [k.least_change / 3 + 1e-9 for k in self.kpis])
-        scale = np.maximum(np.sqrt(mean(rows.cells, (y - centre[key]) ** 2, cells)), floor)
-        profiles = {"centre": centre.reshape(cells, 24, p).astype(np.float32), "scale": scale.astype(np.float32)}
-        return replace(self, profiles=profiles)
+        """The same detector for other cells."""
+        return replace(self, baselines=self.baselines.profiled(rows, int(rows.cells.max(initial=-1)) + 1))
 
     @staticmethod
     def joined(parts: Sequence["Detector"]) -> "Detector":
-        return replace(parts[0], profiles={k: np.concatenate([d.profiles[k] for d in parts]) for k in parts[0].profiles})
+        """The cells of detectors that were `profiled` from one, in order."""
+        first, *others = (part.baselines for part in parts)
+        return replace(parts[0], baselines=first.joined(others))  # type: ignore[arg-type]
 
-    def select(self, cells: NDArray[np.int64]) -> "Detector":
-        return replace(self, profiles={name: array[cells] for name, array in self.profiles.items()})
+    def select(self, cells: Integers) -> "Detector":
+        return replace(self, baselines=self.baselines.select(cells))
+
+    def initial_state(self, cells: Integers) -> Floats:
+        """A row for each of these cells. An index past the detector's cells gives a new cell's."""
+        return self.baselines.initial_state(np.asarray(cells, np.int64))
+
+    def score(self, state: Floats, rows: Rows) -> Scores:
+        """Advances `state[cell]` in place. A row's scores depend only on it and on its cell's earlier rows."""
+        tracked, log_likelihood, score = self._judge(state, rows, explain=True)
+        warning, critical = self.summary.warning_score, self.summary.critical_score
+        lost = (tracked.condition == Condition.OUTAGE) | (tracked.condition == Condition.SLEEPING)
+        score[tracked.learning] = 0
+        score[lost] += 2 * critical
+        level = (score >= warning).view(np.uint8) + (score >= critical)
+        level[tracked.learning & ~lost] = Level.LEARNING
+        lingering = score >= LINGERING_SHARE * warning
+        return Scores(log_likelihood.astype(np.float32), score, level, tracked.condition, lingering, *tracked[5:])  # type: ignore[arg-type]
+
+    def advance(self, state: Floats, rows: Rows) -> None:
+        """What `score` does to the state."""
+        self._judge(state, rows, explain=False)
+
+    def rebaseline(self, state: Floats, rows: Rows) -> None:
+        """Take these rows, which the state has already seen, as their cells' new normal."""
+        if len(rows):
+            self._check(state, rows)
+            self.baselines.accept(state, rows)
 
     def to_arrays(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        meta = {"kpis": [asdict(k) for k in self.kpis], "period": self.period}
-        parts = {"mixture": self.mixture.to_arrays(), "shared": self.shared, "profiles": self.profiles}
-        arrays = {f"{part}.{name}": array for part, named in parts.items() for name, array in named.items()}
-        return meta | {"options": asdict(self.options), "summary": asdict(self.summary)}, arrays
+        """What can go in JSON, and the rest."""
+        meta = {
+            "format": FORMAT_VERSION,
+            "kpis": [asdict(kpi) for kpi in self.kpis],
+            "period": self.period,
+            "options": asdict(self.options),
+            "summary": asdict(self.summary),
+        }
+        return meta, flatten(self.tuning, "tuning") | flatten(self.baselines, "baselines") | flatten(self.likelihood, "likelihood")
 
     @classmethod
     def from_arrays(cls, meta: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> "Detector":
-        def part(name: str) -> dict[str, NDArray[Any]]:
-            return {key.split(".", 1)[1]: array for key, array in arrays.items() if key.startswith(name + ".")}
+        if meta.get("format") != FORMAT_VERSION:
+            raise ValueError(
+                f"Expected a detector of format {FORMAT_VERSION}, got format {meta.get('format')}. "
+                "Use the cellwatch that trained it, or train again."
+            )
+        enums = {"kind": Kind, "bad": Direction, "topic": Topic}
+        kpis = tuple(Kpi(**kpi | {name: enum(kpi[name]) for name, enum in enums.items()}) for kpi in meta["kpis"])
+        options = DetectorOptions(**meta["options"])
+        summary = Summary(**{name: tuple(v) if isinstance(v, list) else v for name, v in meta["summary"].items()})
+        baselines = rebuild(Pooled if options.pooled else Baselines, arrays, "baselines")
+        tuning, likelihood = rebuild(Tuning, arrays, "tuning"), rebuild(Likelihood, arrays, "likelihood")
+        return cls(kpis, meta["period"], options, summary, tuning, baselines, likelihood)
 
-        kpis = tuple(
-            Kpi(**k | {"kind": Kind(k["kind"]), "bad": Direction(k["bad"]), "topic": Topic(k["topic"])})
-            for k in meta["kpis"]
-        )
-        mixture = mixtures.mixture_from_arrays(part("mixture"))
-        options, summary = DetectorOptions(**meta["options"]), Summary(**meta["summary"])
-        return cls(kpis, meta["period"], options, mixture, summary, part("shared"), part("profiles"))
+    def _judge(self, state: Floats, rows: Rows, explain: bool) -> tuple[Tracked, Doubles, Floats]:
+        self._check(state, rows)
+        tracked = self.baselines.track(state, rows, explain)
+        log_likelihood, surprises = self.likelihood.judge(tracked, rows.local_times // HOUR % 24)
+        surprises[1] *= self.tuning.degradation
+        score = np.empty(len(rows), np.float32)
+        accumulate(state, np.require(rows.cells, np.int64, "CW"), tracked.gap, surprises, self.period / HOUR, self.tuning, score)
+        return tracked, log_likelihood, score
 
-    def initial_state(self, cells: NDArray[np.int64]) -> NDArray[np.float32]:
-        return np.zeros((len(cells), 8 * len(self.kpis) + 30), np.float32)
-
-    def advance(self, state: NDArray[np.float32], rows: Rows) -> None:
-        np.add.at(state[:, 0], rows.cells, 1)
-
-    def rebaseline(self, state: NDArray[np.float32], rows: Rows) -> None:
-        state[rows.cells, 1] = 0
-
-    def score(self, state: NDArray[np.float32], rows: Rows) -> Scores:
-        self.advance(state, rows)
-        z, centre, scale = self._residuals(rows)
-        log_likelihood, misfit = self._misfit(z, rows)
-        score = np.sqrt(misfit).astype(np.float32)
-        expected, low, high = (self._restore(centre + k * scale) for k in (0, -2, 2))
-        traffic = [j for j, k in enumerate(self.kpis) if k.topic in _TRAFFIC]
-        condition = np.zeros(len(rows), np.uint8)
-        carried = rows.values[:, traffic]
-        condition[(carried == 0).any(1) & ~(carried > 0).any(1) & (low[:, traffic] > 0).any(1)] = Condition.SLEEPING
-        for j, kpi in enumerate(self.kpis):
-            if kpi.kind == Kind.AVAILABILITY:
-                condition[rows.values[:, j] < 0.5 * (kpi.full_scale or 100)] = Condition.OUTAGE
-        level = (score >= self.summary.warning_score).astype(np.uint8) + (score >= self.summary.critical_score)
-        level[condition == Condition.SLEEPING] = Level.CRITICAL
-        level[rows.cells >= self.n_cells] = Level.LEARNING
-        level[condition == Condition.OUTAGE] = Level.CRITICAL
-        blame = np.nan_to_num(z * z)
-        lingering = score > 0.7 * self.summary.warning_score
-        top = blame.argmax(1).astype(np.int16)
-        never = np.zeros(len(rows), bool)
-        return Scores(log_likelihood, score, level, condition, lingering, never, top, blame, expected, low, high)
-
-    def _misfit(self, z: Any, rows: Rows) -> tuple[Any, Any]:
-        log_likelihood = self.mixture.score_samples(z, _hours(rows)).astype(np.float32)
-        return log_likelihood, np.maximum(-np.nan_to_num(log_likelihood), 0)
-
-    def _residuals(self, rows: Rows) -> tuple[Any, Any, Any]:
-        cells = np.minimum(rows.cells, self.n_cells - 1)
-        centre, scale = self.profiles["centre"][cells, _hours(rows)], self.profiles["scale"][cells]
-        return (self._transform(rows.values) - centre) / scale, centre, scale
-
-    def _transform(self, x: Any) -> Any:
-        return np.where(self.shared["logged"], np.log(np.maximum(x, 0) + self.shared["offset"]), x)
-
-    def _restore(self, y: Any) -> Any:
-        grown = np.maximum(np.exp(np.minimum(y, 80)) - self.shared["offset"], 0)
-        return np.where(self.shared["logged"], grown, y).astype(np.float32)
-
-
-def _hours(rows: Rows) -> NDArray[np.int64]:
-    return rows.local_times // 3600 % 24
+    def _check(self, state: Floats, rows: Rows) -> None:
+        """Compiled code does not check its indices."""
+        n, width = len(rows), self.baselines.state_width
+        if rows.values.shape != (n, len(self.kpis)) or not n == len(rows.times) == len(rows.local_times):
+            raise ValueError(f"Expected {n} times and values of shape {(n, len(self.kpis))}, got {rows.values.shape}.")
+        if state.shape[1:] != (width,) or state.dtype != np.float32 or not state.flags.c_contiguous:
+            raise ValueError(f"Expected a state from initial_state, {width} wide, got the shape {state.shape}.")
+        if n and not 0 <= rows.cells.min() <= rows.cells.max() < len(state):
+            raise ValueError(f"Expected cells below the state's {len(state)}, got up to {rows.cells.max()}.")

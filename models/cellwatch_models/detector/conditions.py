@@ -1,0 +1,102 @@
+"""What one record says of the cell's service. A compiled step of `tracking.track`."""
+
+import math
+
+from cellwatch_models.detector import habits
+from cellwatch_models.detector.memory import EMPTY_RUN, EMPTY_SHARE, IDLE_HOURS, LOSS_ACCEPTED, LOST, TRIAL_IDLE_HOURS, Memory
+from cellwatch_models.detector.profiles import Profiles
+from cellwatch_models.detector.residuals import Moment, Work, unroot
+from cellwatch_models.detector.roles import Floats, Roles
+from cellwatch_models.detector.rows import Condition
+from cellwatch_models.mixture.lanes import compiled
+
+SERVING, OUTAGE, SLEEPING, PLANNED = (int(condition) for condition in Condition)
+RESTING = 4
+"""Without service, as the cell often is at this hour. It is reported as serving, and nothing is judged or learned."""
+_BEYOND_CHANCE = 13.0
+"""Nats: about one record in half a million."""
+
+
+@compiled
+def diagnose(
+    at: Moment, values: Floats, load: float, expected_load: float, learning: bool,
+    profiles: Profiles, memory: Memory, roles: Roles, work: Work,
+) -> int:  # fmt: skip
+    down = planned = 0.0
+    for j in range(len(values)):
+        if roles.down[j] and work.value[j] > down:
+            down = work.value[j]
+        elif roles.planned[j] and work.value[j] > planned:
+            planned = work.value[j]
+    idle, unsure = _is_idle(at, values, memory, roles, work)
+    is_down = down >= habits.DOWN_SHARE
+    scalars = memory.scalars
+
+    lost_traffic = 1.0 if idle or unsure else 1 - load / expected_load if work.z[len(values)] < -2 else 0.0
+    # Counters time whole seconds of a period, while traffic comes unevenly: allow twice the loss.
+    if planned > 0.05 and 0.05 < max(down, lost_traffic) <= 2 * planned:
+        return PLANNED
+    if not (idle or is_down):
+        if not unsure:
+            scalars[LOST] = scalars[LOSS_ACCEPTED] = 0
+        return SERVING
+    if scalars[LOSS_ACCEPTED]:
+        return RESTING
+    near = 0x7 << at.hour
+    near = (near >> 1 | near << 23 | near >> 25) & 0xFFFFFF
+    scalars[TRIAL_IDLE_HOURS] = int(scalars[TRIAL_IDLE_HOURS]) | near
+    if learning and not is_down:
+        scalars[IDLE_HOURS] = int(scalars[IDLE_HOURS]) | near
+        return SERVING
+    habit = profiles.habit[at.cell, habits.DOWN if is_down else habits.IDLE, at.weekend, at.hour]
+    if int(scalars[IDLE_HOURS]) >> at.hour & 1 and not (is_down and learning):
+        habit = habits.OFTEN
+    # A loss of service does not end because an hour comes at which it would have been usual.
+    if habit == habits.NEVER or scalars[LOST] or (not is_down and _lacks_signalling(at, profiles, roles, work)):
+        scalars[LOST] = OUTAGE if is_down else SLEEPING
+        return OUTAGE if is_down else SLEEPING
+    return RESTING if habit == habits.OFTEN or is_down else SERVING
+
+
+@compiled
+def _is_idle(at: Moment, values: Floats, memory: Memory, roles: Roles, work: Work) -> tuple[bool, bool]:
+    """Whether the cell carried no traffic, and whether the record leaves that open."""
+    zeros, carriers, telling, has_users = 0, 0, False, False
+    for j in range(len(values)):
+        if roles.carried[j]:
+            if work.value[j] > 0:
+                memory.scalars[EMPTY_RUN] = 0
+                memory.scalars[EMPTY_SHARE] *= 1 - at.hours / 48
+                return False, False
+            carriers += 1
+            zeros += work.value[j] == 0
+            telling |= work.value[j] == 0 and memory.level[j] > 10 * roles.least[j]
+        elif roles.needs_users[j]:
+            has_users |= abs(values[j]) > 0
+        elif roles.load[j]:
+            has_users |= work.value[j] > 0.5 * memory.level[j] * unroot(work.centre[j]) > 0
+    if zeros and (zeros == carriers or (telling and (zeros > 1 or not has_users))):
+        return True, False
+    if not carriers or has_users:
+        memory.scalars[EMPTY_RUN] = 0
+        return False, carriers > 0 and memory.scalars[LOST] > 0
+    # One such record may be a counter group that came early. A run of them, in a cell that rarely sends any, is not.
+    memory.scalars[EMPTY_RUN] += 1
+    if memory.scalars[LOST] or -memory.scalars[EMPTY_RUN] * math.log(memory.scalars[EMPTY_SHARE] + 1e-4) > _BEYOND_CHANCE:
+        return True, False
+    if memory.scalars[EMPTY_RUN] == 1:
+        memory.scalars[EMPTY_SHARE] += min(at.hours / 48, 1e-3)
+    return False, True
+
+
+@compiled
+def _lacks_signalling(at: Moment, profiles: Profiles, roles: Roles, work: Work) -> bool:
+    """An idle cell still broadcasts. One that uses far less than it ever has is not merely idle."""
+    index = 0
+    for j in range(len(roles.load)):
+        if roles.load[j]:
+            least = profiles.least_load[at.cell, index]
+            if least > 5 * roles.least[j] and work.value[j] < 0.1 * least:
+                return True
+            index += 1
+    return False
