@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from cellwatch.cli import backup, classifiers, models, notify, simulate, train
+from cellwatch.cli import (
+    backup,
+    cells,
+    classifiers,
+    demo,
+    incidents,
+    maintenance,
+    models,
+    notify,
+    score,
+    serve,
+    simulate,
+    train,
+)
 from cellwatch.errors import CellwatchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -15,7 +28,13 @@ def cellwatch() -> None:
     """Learn what is normal for each cell of a mobile network, and page on-call when it changes."""
 
 
+app.command()(demo.demo)
 app.command()(train.train)
+app.command()(serve.serve)
+app.command()(score.score)
+app.add_typer(incidents.app, name="incidents")
+app.add_typer(cells.app, name="cells")
+app.add_typer(maintenance.app, name="maintenance")
 app.add_typer(models.app, name="models")
 app.command()(simulate.simulate)
 app.add_typer(notify.app, name="notify")

@@ -42,7 +42,8 @@ def load_settings(config: Path | None, **options: Any) -> "Settings":
 
     try:
         # A plain Settings can be sent to another process, which a local class cannot.
-        return Settings.model_construct(**dict(Layered(**_given(options))))
+        loaded = Layered(**_given(options))
+        return Settings.model_construct(loaded.model_fields_set, **dict(loaded))
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors())
         raise InputError(f"Bad setting. {'; '.join(problems)}") from None

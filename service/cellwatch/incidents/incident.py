@@ -80,23 +80,46 @@ class Incident(BaseModel):
     cells: list[str]
     started_at: datetime
     resolved_at: datetime | None = None
+    last_seen_at: datetime | None = Field(None, description="The latest period in which something was wrong")
     summary: str
     kpis: list[Deviation] = []
     subject: str = Field(description="The cell, site, region or group that the incident is about")
     group: str | None = None
     site: str | None = None
     region: str | None = None
+    service_lost: bool = Field(False, description="Service or reports are gone, and not merely unusual")
     score: float = 0.0
     impact: Impact = Impact()
     resolution: Resolution | None = None
     merged_into: str | None = None
     planned: str | None = Field(None, description="Why this incident pages nobody: a maintenance window or holiday")
-    notified: Severity | None = Field(None, description="The severity that receivers were last told")
+    notified: Severity | None = Field(None, description="The severity at which receivers hold it open, if they do")
     acknowledged_at: datetime | None = None
     acknowledged_by: str | None = None
     verdict: Verdict | None = None
     cause: str | None = None
     timeline: list[Moment] = []
+
+    @property
+    def is_superseded(self) -> bool:
+        """Another incident took it in, or later records showed that it never was one."""
+        return self.resolution in (Resolution.MERGED, Resolution.WITHDRAWN)
+
+    @property
+    def owed_event(self) -> Literal["opened", "escalated", "resolved"] | None:
+        """What receivers have yet to be told."""
+        if self.state == "resolved":
+            return "resolved" if self.notified else None
+        if self.planned:
+            return None
+        if self.notified is None:
+            return "opened"
+        return "escalated" if (self.notified, self.severity) == (Severity.WARNING, Severity.CRITICAL) else None
+
+
+def by_impact(incident: Incident) -> int:
+    """A sort key: critical above warning, and then by the service lost."""
+    return (incident.severity is Severity.CRITICAL) * 10**15 + min(int(incident.impact.cell_hours * 1e6), 10**14)
 
 
 class Notification(BaseModel):

@@ -1,0 +1,120 @@
+"""`cellwatch incidents`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cellwatch.cli.options import Config, Data, Url
+from cellwatch.cli.remote import AsJson, connect, minute, print_json, print_rows, segment
+
+app = typer.Typer(no_args_is_help=True, help="List, acknowledge and judge the incidents of a running service.")
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="The incident.")]
+
+
+@app.command("list")
+def list_incidents(
+    state: Annotated[str, typer.Option(help="open, resolved, all or superseded.")] = "open",
+    kind: Annotated[str | None, typer.Option(help="anomaly, outage, sleeping, silent, site, area or feed.")] = None,
+    severity: Annotated[str | None, typer.Option(help="warning or critical.")] = None,
+    cell: str | None = None,
+    site: str | None = None,
+    region: str | None = None,
+    verdict: Annotated[str | None, typer.Option(help="real, false or expected.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Started at or after this.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Started before this.")] = None,
+    limit: int = 50,
+    cursor: Annotated[str | None, typer.Option(help="Go on from an earlier listing.")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    data: Data = None,
+    config: Config = None,
+) -> None:
+    """Open incidents come worst first, and the rest newest first."""
+    filters = {"kind": kind, "severity": severity, "cell": cell, "site": site, "region": region, "verdict": verdict}
+    given = {
+        name: value for name, value in (filters | {"since": since, "until": until, "cursor": cursor}).items() if value
+    }
+    with connect(url, data, config) as client:
+        page = client.get("/v1/incidents", state=state, limit=limit, **given)
+    if as_json:
+        return print_json(page)
+    rows = [[i["id"], i["severity"], i["kind"], _state(i), i["summary"]] for i in page["items"]]
+    print_rows([["ID", "SEVERITY", "KIND", "STATE", "SUMMARY"], *rows], "No incidents.")
+    return typer.echo(f"There are more: add --cursor {page['next']}") if page["next"] else None
+
+
+@app.command()
+def show(incident: Id, as_json: AsJson = False, url: Url = None, data: Data = None, config: Config = None) -> None:
+    """One incident, with its KPIs and its timeline."""
+    with connect(url, data, config) as client:
+        found = client.get(f"/v1/incidents/{segment(incident)}")
+    if as_json:
+        return print_json(found)
+    cells = ", ".join(found["cells"][:20]) + (f" and {len(found['cells']) - 20:,} more" if found["cells"][20:] else "")
+    facts: list[list[object]] = [["Summary", found["summary"]], ["State", f"{found['severity']}, {_state(found)}"]]
+    facts += [["Cells", cells], ["Started", minute(found["started_at"])], ["Ended", minute(found["resolved_at"])]]
+    print_rows([*facts, ["Verdict", found["verdict"]], ["Cause", found["cause"]]], "")
+    kpis = [
+        [k["name"], k["observed"], k["expected"], " to ".join(map(str, k["usual_range"] or []))] for k in found["kpis"]
+    ]
+    typer.echo()
+    print_rows([["KPI", "OBSERVED", "EXPECTED", "USUAL RANGE"], *kpis], "No KPI drives it.")
+    typer.echo()
+    return print_rows([["AT", "BY", "WHAT"], *([minute(m["at"]), m["by"], m["what"]] for m in found["timeline"])], "")
+
+
+@app.command()
+def acknowledge(incident: Id, url: Url = None, data: Data = None, config: Config = None) -> None:
+    """Say that someone is on it. It pages again only if it escalates or reopens."""
+    _act(incident, "acknowledge", None, url, data, config)
+
+
+@app.command()
+def verdict(
+    incident: Id,
+    verdict: Annotated[str | None, typer.Argument(metavar="[real|false|expected]")] = None,
+    cause: Annotated[str | None, typer.Option(help="Free text, such as 'power' or 'fibre cut'.")] = None,
+    url: Url = None,
+    data: Data = None,
+    config: Config = None,
+) -> None:
+    """Record whether it was a fault, and why. Real faults are left out of training."""
+    _act(incident, "verdict", {"verdict": verdict, "cause": cause}, url, data, config)
+
+
+@app.command()
+def accept_normal(incident: Id, url: Url = None, data: Data = None, config: Config = None) -> None:
+    """Make what its cells do now their baseline, and close it as rebaselined."""
+    _act(incident, "accept-normal", None, url, data, config)
+
+
+@app.command()
+def export(
+    out: Annotated[Path | None, typer.Option(metavar="FILE", show_default="standard output")] = None,
+    url: Url = None,
+    data: Data = None,
+    config: Config = None,
+) -> None:
+    """Write the incidents with their KPI deviations, verdicts and causes as CSV, for a classifier to train on."""
+    with connect(url, data, config) as client:
+        table = client.request("GET", "/v1/incidents/export").content
+    if out:
+        out.write_bytes(table)
+        typer.echo(f"Wrote {out}.")
+    else:
+        typer.echo(table, nl=False)
+
+
+def _act(incident: str, action: str, body: Any, url: str | None, data: Path | None, config: Path | None) -> None:
+    with connect(url, data, config) as client:
+        found = client.post(f"/v1/incidents/{segment(incident)}/{action}", json=body)
+    print_rows(
+        [["ID", "STATE", "VERDICT", "CAUSE"], [found["id"], _state(found), found["verdict"], found["cause"]]], ""
+    )
+
+
+def _state(incident: dict[str, Any]) -> str:
+    marks = [mark for mark, field in (("acknowledged", "acknowledged_at"), ("planned", "planned")) if incident[field]]
+    return ", ".join([incident["resolution"] or incident["state"], *marks])

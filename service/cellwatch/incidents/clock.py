@@ -1,0 +1,49 @@
+"""When a group's clock may move on to a period."""
+
+from collections.abc import Mapping
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cellwatch.incidents.facts import Facts
+
+_RUN = 3
+
+
+def has_half(facts: Facts, established: NDArray[np.bool_]) -> bool:
+    return 2 * int(np.count_nonzero(established[facts.cells])) >= max(1, int(np.count_nonzero(established)))
+
+
+def reaches(
+    time: int,
+    *,
+    clock: int,
+    started: bool,
+    facts: Mapping[int, Facts],
+    established: NDArray[np.bool_],
+    length: int,
+    lateness: int,
+) -> bool:
+    """Half the established cells have sent this period, or a tenth have sent three running.
+
+    Before the clock has `started`, `clock` is the end of the training history.
+    """
+    ahead = (time - clock) // length
+    if has_half(facts[time], established):
+        is_lone = len(facts[time].reports) == 1 and ahead > _RUN
+        return not is_lone or sum(clock < other <= time for other in facts) >= _RUN
+
+    run = [facts.get(time - back * length) for back in range(_RUN)]
+    if None in run:
+        return False
+    if started and ahead < _RUN and clock in facts and has_half(facts[clock], established):
+        return False  # Just the first arrivals of an ordinary period.
+    steady = reduce(np.intersect1d, (period.cells for period in run if period))
+    if not started:
+        return len(steady) > 0
+    tenth = np.count_nonzero(established) / 10
+    if ahead <= lateness:
+        return len(steady) >= max(1, tenth)
+    # A leap makes everything else late, so neither strangers nor one cell with a wrong date may cause it.
+    return bool(np.count_nonzero(established[steady]) >= max(2, tenth))

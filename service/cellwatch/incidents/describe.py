@@ -1,0 +1,113 @@
+"""A case in the words and figures that on-call reads."""
+
+from cellwatch.incidents.case import Case, Scope
+from cellwatch.incidents.findings import Driver, Finding
+from cellwatch.incidents.incident import Deviation, Impact, Incident, Kind, Severity
+from cellwatch.incidents.ledger import Entry
+from cellwatch.incidents.roster import GroupInfo, Place, Roster
+
+_CELL_STATES = {
+    Kind.ANOMALY: "is abnormal",
+    Kind.OUTAGE: "is down",
+    Kind.SLEEPING: "carries no traffic",
+    Kind.SILENT: "has not reported",
+}
+
+
+def describe(entry: Entry, group: GroupInfo, roster: Roster) -> Incident:
+    case = entry.case
+    is_cell = case.key.scope is Scope.CELL
+    cells = [case.key.subject] if is_cell else sorted(case.cells)
+    place = roster.place(cells[0]) if cells and case.key.scope in (Scope.CELL, Scope.SITE) else Place()
+    impact = Impact(
+        users_lost=_rounded(case.users_lost),
+        traffic_lost=_rounded(case.cost.traffic),
+        traffic_kpi=group.traffic_kpi,
+        cell_hours=_rounded(case.cost.cell_hours),
+    )
+    drivers = case.worst.drivers if case.worst else ()
+    return Incident(
+        id=entry.id,
+        kind=case.kind,
+        severity=Severity.CRITICAL if case.critical else Severity.WARNING,
+        state="open" if case.is_open else "resolved",
+        cells=cells,
+        started_at=case.started.as_datetime(),
+        resolved_at=case.ended.as_datetime() if case.ended and not case.is_open else None,
+        last_seen_at=case.last_bad.as_datetime(),
+        summary=_summary(case, group, place, impact),
+        kpis=[_deviation(driver) for driver in drivers],
+        subject=case.key.subject or group.name,
+        group=group.name,
+        site=place.site,
+        region=case.key.subject if case.key.scope is Scope.REGION else place.region,
+        service_lost=case.down,
+        score=_rounded(case.worst.score) if case.worst else 0.0,
+        impact=impact,
+        resolution=case.resolution,
+        merged_into=entry.merged_into,
+    )
+
+
+def number(value: float, digits: int = 3) -> str:
+    if abs(value) >= 10 ** (digits - 1):
+        return f"{value:,.0f}"
+    return f"{value:.{digits}g}"
+
+
+def explain(driver: Driver) -> str:
+    """For example "users 0, expected 41 (29–55)"."""
+    figures = [value for value in (driver.observed, driver.expected) if value is not None]
+    # A rate near 100 needs more digits to show how it differs.
+    digits = 4 if len(figures) == 2 and abs(figures[0] - figures[1]) < 0.05 * abs(figures[1]) else 3
+    text = f"{driver.name} {'empty' if driver.observed is None else number(driver.observed, digits)}"
+    if driver.expected is not None:
+        text += f", expected {number(driver.expected, digits)}"
+    if driver.low is not None and driver.high is not None:
+        text += f" ({number(driver.low, digits)}{'–' if driver.low >= 0 else ' to '}{number(driver.high, digits)})"
+    return text
+
+
+def _summary(case: Case, group: GroupInfo, place: Place, impact: Impact) -> str:
+    since = f"since {case.started.as_datetime():%Y-%m-%d %H:%M%z}"
+    sentences = [f"{_headline(case, group, place)} {since}{_evidence(case.worst)}"]
+    if case.is_covered:
+        sentences.append("Its site's other cells have taken over the traffic")
+    if case.key.scope not in (Scope.CELL, Scope.FEED) and 0 < case.affected < len(case.cells):
+        sentences.append(f"{case.affected:,} still affected")
+    losses = [f"up to {number(impact.users_lost, 2)} users"] if impact.users_lost >= 1 else []
+    if impact.traffic_lost > 0:
+        losses.append(f"{number(impact.traffic_lost)} {impact.traffic_kpi}")
+    if losses:
+        sentences.append(f"Lost {' and '.join(losses)}")
+    return ". ".join(sentences) + "."
+
+
+def _headline(case: Case, group: GroupInfo, place: Place) -> str:
+    scope, subject = case.key
+    if scope is Scope.CELL:
+        return f"Cell {subject}{f' at site {place.site}' if place.site else ''} {_CELL_STATES[case.kind]}"
+    if scope is Scope.FEED:
+        return f"Feed {group.name}: no records from {case.affected:,} of {case.out_of:,} cells"
+    where = {Scope.SITE: f"Site {subject}", Scope.REGION: f"Region {subject}", Scope.NETWORK: "Network"}[scope]
+    state = "abnormal"
+    if case.down:
+        state = "not reporting" if case.worst and case.worst.kind is Kind.SILENT else "out of service"
+    return f"{where}: {len(case.cells):,} of {max(case.out_of, len(case.cells)):,} cells {state}"
+
+
+def _evidence(finding: Finding | None) -> str:
+    if finding is None or not finding.drivers:
+        return ""
+    return ": " + "; ".join([*filter(None, [finding.limit]), *map(explain, finding.drivers[:2])])
+
+
+def _deviation(driver: Driver) -> Deviation:
+    observed, expected, low, high = (None if value is None else _rounded(value) for value in driver[1:])
+    usual = None if low is None or high is None else (low, high)
+    return Deviation(name=driver.name, observed=observed, expected=expected, usual_range=usual)
+
+
+def _rounded(value: float) -> float:
+    """Scoring is in single precision, so further digits are noise."""
+    return float(f"{value:.6g}")

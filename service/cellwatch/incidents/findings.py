@@ -1,0 +1,120 @@
+"""What scoring found, in the form that correlation reads."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, timezone
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cellwatch.incidents.incident import Kind
+
+REPORT = np.dtype(
+    [
+        ("cell", np.int32),
+        ("kpis_sent", np.uint16),
+        ("lingering", np.bool_),
+        ("rebaselined", np.bool_),
+        ("load", np.float32),
+        ("expected_load", np.float32),
+    ]
+)
+"""What is kept of every record. Load is in average cells, and NaN where the group has no measure of traffic."""
+OPAQUE_REPORT = np.dtype((np.void, REPORT.itemsize))
+"""Reports are copied far faster as opaque items than field by field."""
+
+
+class Period(NamedTuple):
+    timestamp: int
+    utc_offset: int | None
+
+    @property
+    def local_time(self) -> int:
+        return self.timestamp + (self.utc_offset or 0)
+
+    def shifted(self, seconds: int) -> "Period":
+        return Period(self.timestamp + seconds, self.utc_offset)
+
+    def as_datetime(self) -> datetime:
+        """With an offset if the data has one."""
+        instant = datetime.fromtimestamp(0, UTC) + timedelta(seconds=self.timestamp)
+        if self.utc_offset is None:
+            return instant.replace(tzinfo=None)
+        return instant.astimezone(timezone(timedelta(seconds=self.utc_offset)))
+
+
+class Driver(NamedTuple):
+    """A KPI behind a finding, in its own units."""
+
+    name: str
+    observed: float | None
+    expected: float | None
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Something wrong with one cell in one period."""
+
+    kind: Kind
+    grave: bool = False
+    """The score is critical, or the cell is down. Whether that is worth a page depends on the impact."""
+    score: float = 0.0
+    drivers: tuple[Driver, ...] = ()
+    size: float | None = None
+    """The load expected of the cell, in average cells."""
+    users: float | None = None
+    """The users expected of it."""
+    harm: float = 0.0
+    """The share of its service that is lost or degraded. Zero for a surge."""
+    users_lost: float = 0.0
+    traffic_lost: float = 0.0
+    surge: bool = False
+    limit: str | None = None
+    """The operator's limit that was passed, in words."""
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    """One group's share of a batch. A report for a cell and period replaces any earlier one."""
+
+    group: str
+    cell_ids: list[str]
+    sites: dict[str, str]
+    """The sites that records named, where the model does not know them."""
+    periods: list[Period]
+    """Ascending."""
+    ends: list[int]
+    """Where each period's reports end."""
+    reports: NDArray[np.void]
+    """Of dtype REPORT, sorted by period. `cell` is a position in `cell_ids`."""
+    found: list[tuple[int, Finding]]
+    """By ascending position in `reports`."""
+
+    @classmethod
+    def joined(cls, parts: list["Findings"]) -> "Findings":
+        """Several shards' findings as one, so that the clock sees each period whole."""
+        if len(parts) == 1:
+            return parts[0]
+        reports = np.concatenate([part.reports.view(OPAQUE_REPORT) for part in parts])
+        sizes = [len(part.reports) for part in parts]
+        reports.view(REPORT)["cell"] += np.repeat(np.cumsum([0, *(len(part.cell_ids) for part in parts[:-1])]), sizes)
+        times = np.concatenate(
+            [np.repeat([time for time, _ in part.periods], np.diff(part.ends, prepend=0)) for part in parts]
+        )
+        order = np.argsort(times, kind="stable")
+        places = np.argsort(order).tolist() if any(part.found for part in parts) else []
+        starts = accumulate(sizes, initial=0)
+        found = [(places[start + at], f) for part, start in zip(parts, starts, strict=False) for at, f in part.found]
+        periods = {period.timestamp: period for part in parts for period in part.periods}
+        return cls(
+            parts[0].group,
+            [cell for part in parts for cell in part.cell_ids],
+            {cell: site for part in parts for cell, site in part.sites.items()},
+            [periods[time] for time in sorted(periods)],
+            np.searchsorted(times[order], sorted(periods), side="right").tolist(),
+            reports[order].view(REPORT),
+            sorted(found, key=lambda pair: pair[0]),
+        )

@@ -1,0 +1,101 @@
+"""Maintenance windows and holidays: times at which cells are expected to be abnormal."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import count
+from typing import Literal, Self
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+_EPOCH = datetime(1970, 1, 1)
+_STRIDE = {"daily": timedelta(days=1), "weekly": timedelta(weeks=1), "yearly": timedelta(days=365)}
+
+
+class WindowRequest(BaseModel):
+    """With no cells, sites or regions it covers everything. A time without an offset is the network's local time."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Literal["maintenance", "holiday"] = Field(
+        "maintenance", description="A holiday silences unusual traffic only: cells that are down still page"
+    )
+    start: datetime
+    end: datetime
+    cells: list[str] = Field([], max_length=100_000)
+    sites: list[str] = Field([], max_length=100_000)
+    regions: list[str] = Field([], max_length=1_000)
+    repeat: Literal["daily", "weekly", "yearly"] | None = None
+    until: datetime | None = Field(None, description="When repeating stops")
+    reason: str = Field("", max_length=500)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if not all(1970 <= time.year < 3000 for time in (self.start, self.end, self.until or self.end)):
+            raise ValueError("expected times between the years 1970 and 2999")
+        if (self.start.tzinfo is None) != (self.end.tzinfo is None):
+            raise ValueError("expected an offset on both start and end, or on neither")
+        if self.end <= self.start:
+            raise ValueError(f"expected end to be after start, got {self.start} to {self.end}")
+        if self.repeat and self.end - self.start > _STRIDE[self.repeat]:
+            raise ValueError(f"a window that repeats {self.repeat} cannot last {self.end - self.start}")
+        return self
+
+
+class Window(WindowRequest):
+    """Its times are local and have no offset, so a nightly window stays put when the clocks change."""
+
+    id: str
+    created_by: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind}: {self.reason}" if self.reason else self.kind
+
+    @property
+    def is_everywhere(self) -> bool:
+        return not (self.cells or self.sites or self.regions)
+
+    def spans(self, since: datetime, before: datetime) -> Iterator[tuple[datetime, datetime]]:
+        """Its occurrences that overlap a stretch of local time."""
+        for start in self._starts(since):
+            end = min(start + (self.end - self.start), self.until or datetime.max)
+            if start >= min(before, end):
+                return
+            if end > since:
+                yield start, end
+
+    def is_active(self, start: datetime, length: timedelta) -> bool:
+        return next(self.spans(start, start + length), None) is not None
+
+    def _starts(self, near: datetime) -> Iterator[datetime]:
+        if self.repeat is None:
+            yield self.start
+        elif self.repeat == "yearly":
+            for year in range(max(self.start.year, near.year - 1), 9999):
+                yield self.start.replace(year=year, day=1) + timedelta(days=self.start.day - 1)
+        else:
+            stride = _STRIDE[self.repeat]
+            yield from (self.start + n * stride for n in count(max(0, (near - self.start) // stride - 1)))
+
+
+def leave_out(batch: pl.DataFrame, windows: Sequence[Window], inventory: pl.DataFrame, period: int = 1) -> pl.DataFrame:
+    """The records whose periods touch none of the windows. `inventory` has cell_id, site_id and region."""
+    if not windows or batch.is_empty():
+        return batch
+    local = batch["timestamp"] + batch["utc_offset"].fill_null(0)
+    since, before = (_EPOCH + timedelta(seconds=int(time)) for time in (local.to_numpy().min(), local.to_numpy().max()))
+    covered = pl.repeat(False, len(batch), eager=True)
+    for window in windows:
+        spans = list(window.spans(since, before + timedelta(seconds=period)))
+        if not spans:
+            continue
+        starts, ends = (pl.Series([int((span[side] - _EPOCH).total_seconds()) for span in spans]) for side in (0, 1))
+        # A period touches a span if more spans have started by its end than have ended by its start.
+        during = starts.search_sorted(local + period, "left") > ends.search_sorted(local, "right")
+        if not window.is_everywhere:
+            listed = inventory.filter(pl.col("region").is_in(window.regions) | pl.col("site_id").is_in(window.sites))
+            named = batch["cell_id"].is_in([*window.cells, *listed["cell_id"]])
+            during &= named | batch["site_id"].is_in(window.sites).fill_null(False)
+        covered |= during
+    return batch.filter(~covered)

@@ -1,0 +1,1 @@
+"""What operators ask of a deployment and do to it. The API, the console and the commands all call this."""

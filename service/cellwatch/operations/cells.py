@@ -1,0 +1,139 @@
+"""One cell over time, and the cells that are always poor."""
+
+from datetime import datetime
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, Field
+
+from cellwatch.errors import LimitError, NotFoundError
+from cellwatch.incidents.describe import number
+from cellwatch.incidents.incident import Resolution
+from cellwatch.operations.deployment import Deployment
+from cellwatch.operations.incidents import IncidentFilter, list_incidents
+from cellwatch.operations.times import data_now, network_zone, to_timestamp
+from cellwatch.records.batch import kpi_names
+from cellwatch.records.export import iso_timestamps
+from cellwatch.records.merge import merge_records
+from cellwatch.scoring.laggards import laggards
+from cellwatch.scoring.model import kpi_values, snap
+
+_DEFAULT_DAYS = 3
+_MOST_DAYS = 1_000
+_DAY = 86_400
+
+
+class KpiSeries(BaseModel):
+    observed: list[float | None]
+    expected: list[float | None]
+    low: list[float | None]
+    high: list[float | None]
+
+
+class CellSeries(BaseModel):
+    """Every list has an item per timestamp."""
+
+    cell_id: str
+    site_id: str | None
+    group: str | None
+    timestamps: list[str]
+    log_likelihood: list[float | None]
+    score: list[float | None]
+    level: list[str]
+    top_kpi: list[str | None]
+    kpis: dict[str, KpiSeries]
+
+
+class PoorCell(BaseModel):
+    cell_id: str
+    reason: Literal["rebaselined", "below_peers"]
+    kpi: str | None
+    value: float | None = Field(description="What the cell now does, or does on average")
+    reference: float | None = Field(description="What it used to do, or what its peers do")
+    summary: str
+    incident_id: str | None = None
+
+
+def cell_frame(deployment: Deployment, cell_ids: list[str], start: int, end: int) -> pl.DataFrame:
+    """The history of a few cells: a batch, with the ratios that the model makes, joined to its scores and ranges."""
+    values = deployment.history.read(start, end, cells=cell_ids)
+    scores = deployment.history.read_scores(start, end, cells=cell_ids)
+    if info := deployment.active()[1]:
+        values = merge_records(snap(values, info.period))
+        for group in info.groups:
+            if group.ratios and set(group.inputs) & set(values.columns):
+                raw = pl.concat([pl.DataFrame(schema=dict.fromkeys(group.inputs, pl.Float64)), values], how="diagonal")
+                names = [ratio.name for ratio in group.ratios]
+                made = kpi_values(raw[list(group.inputs)].to_numpy(), group.inputs, names, group.ratios)
+                values = values.with_columns(pl.DataFrame(made, names, orient="row", nan_to_null=True).cast(pl.Float64))
+    values = values.drop("group").rename({name: f"observed:{name}" for name in kpi_names(values)})
+    return values.join(scores.drop("utc_offset"), ["timestamp", "cell_id"], "left", maintain_order="left")
+
+
+def cell_series(deployment: Deployment, cell_id: str, since: datetime | None, until: datetime | None) -> CellSeries:
+    """The last three days up to the data clock, unless a range is given."""
+    zone = network_zone(deployment)
+    end = to_timestamp(until, zone) if until else _latest(deployment)
+    start = to_timestamp(since, zone) if since else end - _DEFAULT_DAYS * _DAY
+    if end - start > _MOST_DAYS * _DAY and since and until:
+        raise LimitError(f"Expected a range of at most {_MOST_DAYS:,} days, got {(end - start) // _DAY:,}.")
+    frame = cell_frame(deployment, [cell_id], start, end)
+    if frame.is_empty() and not _is_trained(deployment, cell_id):
+        raise NotFoundError(f"There are no records of cell {cell_id!r} in that range, and the model has no such cell.")
+
+    def column(name: str) -> list:  # type: ignore[type-arg]
+        if name not in frame.columns:
+            return [None] * len(frame)
+        series = frame[name]
+        return (series.cast(pl.Float64).round_sig_figs(6) if series.dtype == pl.Float32 else series).to_list()
+
+    reported = [name for name in frame.columns if name.startswith("observed:") and frame[name].count()]
+    kpis = [name.removeprefix("observed:") for name in reported]
+    return CellSeries(
+        cell_id=cell_id,
+        site_id=frame["site_id"].last(ignore_nulls=True),
+        group=frame["group"].last(ignore_nulls=True),
+        timestamps=iso_timestamps(frame["timestamp", "utc_offset"])["timestamp"].to_list(),
+        level=frame["level"].cast(pl.String).fill_null("learning").to_list(),
+        kpis={kpi: KpiSeries(**{part: column(f"{part}:{kpi}") for part in KpiSeries.model_fields}) for kpi in kpis},
+        **{name: column(name) for name in ("log_likelihood", "score", "top_kpi")},
+    )
+
+
+def worst_cells(deployment: Deployment, limit: int) -> list[PoorCell]:
+    """Cells that stayed bad until that became their normal, and then cells that have always been far behind."""
+    poor: dict[tuple[str, str | None], PoorCell] = {}
+    wanted = IncidentFilter(resolution=Resolution.REBASELINED, limit=limit)
+    for incident in list_incidents(deployment.store, wanted).items:
+        lead = next(iter(incident.kpis), None)
+        # More traffic for good is a new normal too, but not a poor one.
+        for cell in incident.cells[:limit] if incident.impact.cell_hours > 0 or not incident.impact.traffic_kpi else []:
+            entry = PoorCell(
+                cell_id=cell,
+                reason="rebaselined",
+                kpi=lead and lead.name,
+                value=lead and lead.observed,
+                reference=lead and lead.expected,
+                summary=incident.summary,
+                incident_id=incident.id,
+            )
+            poor.setdefault((cell, entry.kpi), entry)
+    groups = deployment.model().groups.values() if deployment.active()[0] else []
+    behind = sorted((each for group in groups for each in laggards(group, limit)), key=lambda each: -each.distance)
+    for cell, kpi, value, peers, _ in behind:
+        summary = f"{kpi} averages {number(value, 4)}, against {number(peers, 4)} for a typical cell."
+        entry = PoorCell(cell_id=cell, reason="below_peers", kpi=kpi, value=value, reference=peers, summary=summary)
+        poor.setdefault((cell, kpi), entry)
+    return list(poor.values())[:limit]
+
+
+def _latest(deployment: Deployment) -> int:
+    if deployment.active()[0] is None and (span := deployment.history.span()):
+        return span[1] + 1
+    return to_timestamp(data_now(deployment), network_zone(deployment))
+
+
+def _is_trained(deployment: Deployment, cell_id: str) -> bool:
+    groups = deployment.model().groups.values() if deployment.active()[0] else []
+    return bool(np.any([cell_id in group.cells["cell_id"] for group in groups]))

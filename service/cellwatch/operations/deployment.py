@@ -1,0 +1,50 @@
+"""The things that every query and action works on."""
+
+import logging
+from functools import lru_cache
+
+from cellwatch.config.settings import Settings
+from cellwatch.errors import CellwatchError, NotFoundError
+from cellwatch.pipeline.places import load_inventory
+from cellwatch.scoring.model import Model
+from cellwatch.store.history import History
+from cellwatch.store.interface import Store
+from cellwatch.store.registry import ModelInfo, Registry
+
+NO_MODEL = (
+    "There is no model yet. Records are kept, but not scored. Run `cellwatch train FILE...` with the same --data on a "
+    "week or two of history, or keep sending records until the service trains itself."
+)
+
+logger = logging.getLogger(__name__)
+
+
+class Deployment:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.settings, self.store = settings, store
+        self.registry, self.history = Registry(settings.data), History(settings.data)
+        self.inventory = load_inventory(settings)
+        self.model_error: str | None = None
+        self._version: str | None = None
+        self._info: ModelInfo | None = None
+        self._load = lru_cache(maxsize=1)(self.registry.load)
+
+    def active(self) -> tuple[str | None, ModelInfo | None]:
+        """The active version and its description. If the files are damaged, what was last known of them."""
+        try:
+            self._version = version = self.registry.active_version()
+            if version and (self._info is None or self._info.version != version):
+                self._info = self.registry.describe(version)
+            self.model_error = None
+        except (CellwatchError, OSError) as error:
+            if str(error) != self.model_error:
+                logger.error("Cannot read the active model", extra={"error": str(error)})
+            self.model_error = str(error)
+        return self._version, self._info
+
+    def model(self) -> Model:
+        """The whole active model."""
+        version, _ = self.active()
+        if version is None:
+            raise NotFoundError(NO_MODEL)
+        return self._load(version)

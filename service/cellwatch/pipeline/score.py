@@ -1,0 +1,222 @@
+"""The score stage of one shard: records in, findings out."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+import numpy as np
+
+from cellwatch.config.settings import Settings
+from cellwatch.errors import UnavailableError
+from cellwatch.pipeline import entries
+from cellwatch.pipeline.archive import Archive
+from cellwatch.pipeline.checkpointing import CheckpointTimer
+from cellwatch.pipeline.entries import Outcome, Rebaseline, Records
+from cellwatch.pipeline.finder import Finder
+from cellwatch.pipeline.models import load_or_nearest
+from cellwatch.pipeline.sharding import for_shard
+from cellwatch.records import codec
+from cellwatch.records.batch import Batch
+from cellwatch.records.merge import stack
+from cellwatch.scoring.group_scorer import Scored
+from cellwatch.scoring.scorer import Scorer
+from cellwatch.store.checkpoints import Checkpoints
+from cellwatch.store.files import write_atomically
+from cellwatch.store.history import History
+from cellwatch.store.incidents import documents
+from cellwatch.store.interface import Advance, Document, Entry, StaleOffsetError, Store, Writes
+from cellwatch.store.registry import Registry
+from cellwatch_models.detector import Level
+
+READER = "score"
+SET_ASIDE = "set_aside"
+_NOT_THE_ENTRY = (UnavailableError, StaleOffsetError, OSError, MemoryError)
+_MODEL_RETRY_SECONDS = 60.0
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Run:
+    """Entries that are scored as one batch."""
+
+    entries: list[Entry]
+    header: Records | Rebaseline | None = None
+    batches: list[Batch] = field(default_factory=list)
+    records: int = 0
+    error: Exception | None = None
+
+
+class ScoreStage:
+    """After any exception this object is spent: make another, which rebuilds itself from the log."""
+
+    def __init__(self, settings: Settings, store: Store, shard: int) -> None:
+        self._settings, self._store, self._shard = settings, store, shard
+        self._partition, self._name = store.shards[shard], f"shard-{shard}"
+        self._registry, self._checkpoints = Registry(settings.data), Checkpoints(settings.data, store.id)
+        self._alone_through = 0
+        self._rebuild()
+
+    def step(self, wait: timedelta) -> None:
+        read = self._partition.read(entries.RECORDS, self._offset, limit=1024, max_bytes=8 << 20, wait=wait)
+        if not read:
+            if self._partition.offset(READER) != self._offset:
+                raise StaleOffsetError
+            self._prepare()
+        for run in self._runs(read):
+            if not self._process(run):
+                return self._rebuild()
+            self._archive.write_if_due(idle=False)
+        self._archive.write_if_due(idle=not read)
+        if self._timer.is_due():
+            self._checkpoint()
+        return None
+
+    def close(self) -> None:
+        self._checkpoint()
+
+    def _rebuild(self) -> None:
+        """Restore the last checkpoint, and score what came after it without emitting anything."""
+        committed = self._partition.offset(READER)
+        self._archive = Archive(self._partition, History(self._settings.data))
+        self._timer = CheckpointTimer(self._store)
+        self._scoring: tuple[Scorer, Finder] | None = None
+        self._wanted: str | None = None
+        self._offset, self._loaded_at = 0, 0.0
+        if checkpoint := self._checkpoints.load(self._name, committed):
+            self._offset = checkpoint.offset
+            if version := checkpoint.meta["model"]:
+                scorer, _ = self._use(version)
+                if scorer.model.version == version:
+                    scorer.restore(checkpoint.meta["scorer"], checkpoint.arrays)
+        set_aside = {int(document.key) for document in documents(self._partition, SET_ASIDE)}
+        while self._offset < committed:
+            read = [e for e in self._partition.read(entries.RECORDS, self._offset) if e.offset <= committed]
+            for run in self._runs([entry for entry in read if entry.offset not in set_aside]):
+                self._score(run)
+                self._archive.write_if_due(idle=False)
+            self._offset = read[-1].offset if read else committed
+
+    def _runs(self, read: list[Entry]) -> Iterator[_Run]:
+        """Join entries that hold the same periods and KPIs. Joining any others could move this shard ahead in time."""
+        run, likeness = None, None
+        for entry in read:
+            this, like_this = self._decoded(entry)
+            if run and like_this and like_this == likeness and entry.offset > self._alone_through:
+                run.entries.append(entry)
+                run.batches += this.batches
+                run.records += this.records
+                continue
+            if run:
+                yield run
+            run, likeness = this, like_this
+        if run:
+            yield run
+
+    @staticmethod
+    def _decoded(entry: Entry) -> tuple[_Run, object]:
+        run = _Run([entry])
+        try:
+            run.header, bulk = entries.unpack_shard_entry(entry.payload)
+            if isinstance(run.header, Records):
+                run.records = run.header.backlog
+                run.batches = [codec.decode(bulk)]
+                return run, (run.header.model, run.header.span, run.batches[0].columns)
+        except Exception as error:
+            run.error = error
+        return run, None
+
+    def _process(self, run: _Run) -> bool:
+        """Commit what comes of a run. False if the state can no longer be trusted."""
+        if run.error:
+            self._set_aside(run, run.error)
+            return True
+        try:
+            batch, results = self._score(run)
+            findings = self._scoring[1].findings(results, batch) if self._scoring and batch is not None else []
+        except _NOT_THE_ENTRY:
+            raise
+        except Exception as error:
+            if len(run.entries) > 1:
+                self._alone_through = run.entries[-1].offset
+            else:
+                self._set_aside(run, error)
+            self._archive.flush()
+            return False
+        model = self._scoring[0].model.version if self._scoring and findings else None
+        counts = {"records_scored": run.records, **_level_counts(results)}
+        if self._scoring and run.records:
+            counts["records_late"] = self._scoring[0].late
+        self._commit(run, Outcome(run.entries[-1].offset, run.records, model, findings), Writes(counts=counts))
+        return True
+
+    def _score(self, run: _Run) -> tuple[Batch | None, list[Scored]]:
+        batch, version, results = stack(run.batches) if run.batches else None, None, []
+        if isinstance(run.header, Rebaseline) and self._scoring:
+            self._scoring[0].rebaseline(run.header.cells, run.header.since)
+        elif isinstance(run.header, Records) and run.header.model and batch is not None:
+            scorer, _ = self._use(run.header.model)
+            version, results = scorer.model.version, scorer.score(batch)
+        self._archive.add(run.entries[-1].offset, batch, version, results)
+        self._timer.note(len(run.entries), sum(len(entry.payload) for entry in run.entries))
+        return batch, results
+
+    def _commit(self, run: _Run, outcome: Outcome, writes: Writes) -> None:
+        writes.appends.append((entries.FINDINGS, entries.pack_outcome(outcome)))
+        writes.advance = Advance(READER, self._offset, run.entries[-1].offset)
+        self._partition.write(writes)
+        self._offset = run.entries[-1].offset
+
+    def _set_aside(self, run: _Run, error: Exception) -> None:
+        [entry] = run.entries
+        path = self._settings.data / "set-aside" / f"{self._store.id}-{self._name}-{entry.offset}"
+        with write_atomically(path) as file:
+            file.write(entry.payload)
+        logger.error("Set aside an entry that cannot be scored", exc_info=error, extra={"file": str(path)})
+        writes = Writes(
+            puts=[(SET_ASIDE, Document(str(entry.offset), repr(error).encode(errors="replace"), entry.offset))],
+            counts={"entries_set_aside": 1, "records_set_aside": run.records},
+        )
+        self._commit(run, Outcome(entry.offset, run.records, None, []), writes)
+        self._archive.add(entry.offset, run.batches[0] if run.batches else None, None, [])
+
+    def _prepare(self) -> None:
+        """Load the first model before the first records need it."""
+        if self._scoring is None and (version := self._registry.active_version()):
+            self._use(version)
+
+    def _use(self, version: str) -> tuple[Scorer, Finder]:
+        current = self._scoring
+        recently_tried = version == self._wanted and time.monotonic() - self._loaded_at < _MODEL_RETRY_SECONDS
+        if current and (current[0].model.version == version or recently_tried):
+            return current
+        model = load_or_nearest(self._registry, version)
+        self._wanted, self._loaded_at = version, time.monotonic()
+        if current and current[0].model.version == model.version:
+            return current
+        scorer = Scorer(for_shard(model, self._shard, len(self._store.shards)), self._settings.incidents.lateness)
+        if current:
+            scorer.take_over(current[0])
+        self._scoring = scorer, Finder(model, self._settings.incidents.limits)
+        logger.info("Scoring with a model", extra={"model": model.version, "shard": self._shard})
+        return self._scoring
+
+    def _checkpoint(self) -> None:
+        self._archive.flush()
+        state, arrays = self._scoring[0].snapshot() if self._scoring else ({}, {})
+        meta = {"model": self._scoring[0].model.version if self._scoring else None, "scorer": state}
+        self._timer.saved(sum(array.nbytes for array in arrays.values()))
+        self._checkpoints.save(self._name, self._offset, meta, arrays)
+        self._partition.trim(entries.RECORDS, min(self._checkpoints.oldest_offset(self._name), self._archive.offset))
+
+
+def _level_counts(results: list[Scored]) -> dict[str, int]:
+    tally = np.zeros(24 * len(Level), np.int64)
+    for scored in results:
+        tally += np.bincount(
+            scored.rows.local_times // 3600 % 24 * len(Level) + scored.scores.level, minlength=len(tally)
+        )
+    places = ((*divmod(place, len(Level)), int(tally[place])) for place in np.flatnonzero(tally).tolist())
+    return {f"scores:{hour:02d}:{Level(level).name.lower()}": count for hour, level, count in places}

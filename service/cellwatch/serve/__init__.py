@@ -1,0 +1,1 @@
+"""Running the service: wiring, role loops, leases, signals and logging."""

@@ -1,0 +1,91 @@
+"""A loop on a thread of its own, started again whenever it fails."""
+
+import logging
+import threading
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Protocol
+
+from cellwatch import metrics
+from cellwatch.errors import CellwatchError
+from cellwatch.store.interface import StaleOffsetError
+
+_WAIT = timedelta(seconds=0.25)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
+
+logger = logging.getLogger(__name__)
+
+
+class Stage(Protocol):
+    def step(self, wait: timedelta) -> None:
+        """Do some work, waiting up to `wait` for any to come."""
+
+    def close(self) -> None:
+        """Called on a clean stop only."""
+
+
+class Duty:
+    def __init__(self, name: str, make_stage: Callable[[threading.Event], Stage]) -> None:
+        self.name, self._make_stage = name, make_stage
+        self.is_failing = False
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        metrics.ROLE_FAILURES.labels(name)
+        self._thread.start()
+
+    @property
+    def is_running(self) -> bool:
+        return self._thread.is_alive()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def join(self, seconds: float) -> None:
+        self._thread.join(seconds)
+
+    def _run(self) -> None:
+        pause = _FIRST_PAUSE
+        while not self._stopping.is_set():
+            try:
+                stage = self._make_stage(self._stopping)
+                while not self._stopping.is_set():
+                    stage.step(_WAIT)
+                    self.is_failing, pause = False, _FIRST_PAUSE
+                stage.close()
+            except StaleOffsetError:
+                logger.info("Another process has done this work", extra={"role": self.name})
+                self._stopping.wait(1)  # Time to learn whether the lease is lost too.
+            except BaseException as error:  # A panic in Polars is not an Exception.
+                self.is_failing = True
+                metrics.ROLE_FAILURES.labels(self.name).inc()
+                trace = None if isinstance(error, CellwatchError | OSError) else error
+                logger.error(
+                    "Failed, and will try again", exc_info=trace, extra={"role": self.name, "error": str(error)}
+                )
+                self._stopping.wait(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE)
+            stage = None  # type: ignore[assignment]  # Its arrays go before the next are made.
+
+
+class Periodic:
+    """A stage that does one thing every so often."""
+
+    def __init__(
+        self,
+        work: Callable[[], None],
+        seconds: float,
+        stopping: threading.Event,
+        close: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._work, self._seconds, self._stopping, self._close = work, seconds, stopping, close
+
+    def step(self, wait: timedelta) -> None:
+        try:
+            self._work()
+        except BaseException:
+            self._close()
+            raise
+        self._stopping.wait(self._seconds)
+
+    def close(self) -> None:
+        self._close()
