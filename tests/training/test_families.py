@@ -17,7 +17,7 @@ ERICSSON = [f"pmCounter{i}" for i in range(8)]
 
 def cells(prefix, count, kpis, group=None, periods=1):
     ids = [f"{prefix}{i}" for i in range(count)] * periods
-    return pl.DataFrame({"timestamp": np.arange(len(ids))}).with_columns(
+    return pl.DataFrame({"timestamp": np.arange(len(ids)) + 1_800_000_000}).with_columns(
         pl.lit(None, pl.Int32).alias("utc_offset"),
         pl.Series("cell_id", ids),
         pl.lit(None, pl.String).alias("site_id"),
@@ -54,6 +54,20 @@ def test_idle_cells_join_their_vendor_and_swapped_cells_bridge_nothing():
     assert families(*feed) == {"huawei-lte": "hs", "ericsson": "ei"}
 
 
+def test_a_cell_that_changed_vendor_is_with_its_new_one():
+    before = cells("s", 1, HUAWEI).with_columns(pl.col("timestamp") - 2 * 86_400)
+    spool = Spool()
+    spool.add(stack([before, cells("h", 20, HUAWEI), cells("e", 9, ERICSSON), cells("s", 1, ERICSSON)]))
+    ericsson = find_families(spool.census(), {})[1]
+    assert ("s0" in ericsson.cells["cell_id"], ericsson.kpis) == (True, tuple(ERICSSON))
+
+
+def test_a_cell_that_is_down_stays_with_its_vendor():
+    before = cells("d", 1, SHARED + ERICSSON).with_columns(pl.col("timestamp") - 2 * 86_400)
+    feed = before, cells("h", 20, SHARED + HUAWEI), cells("e", 9, SHARED + ERICSSON), cells("d", 1, ["availability"])
+    assert families(*feed) == {"huawei-lte": "h", "ericsson": "de"}
+
+
 def test_named_groups_stand_and_draw_in_cells_like_theirs():
     feed = (
         cells("a", 10, HUAWEI, "north"),
@@ -81,6 +95,8 @@ def two_vendors():
 def test_each_group_has_its_own_catalogue(two_vendors):
     _, model = two_vendors
     assert [(group.cells.height, len(group.inputs)) for group in model.groups.values()] == [(6, 5), (3, 5)]
+    budgets = [group.detector.summary.warnings_per_day for group in model.groups.values()]
+    assert budgets == pytest.approx([0.3, 0.15])
     assert model.groups["nr"].detector.kpis[3].denominator == "nr_rrc_attempts"
 
 

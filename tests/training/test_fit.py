@@ -42,6 +42,12 @@ def test_order_repeats_split_counters_and_jitter_change_nothing(batch, model):
     assert_same_model(fit(batch.with_columns(TIME + 7 * 60)), model)
 
 
+def test_wrong_dates_do_not_stretch_the_span(batch, model):
+    strays = batch.head(2).with_columns(timestamp=pl.Series([0, 4_000_000_000]))
+    stretched = fit(stack([batch, strays]))
+    assert (stretched.first, stretched.last) == (model.first, model.last)
+
+
 def test_the_last_correction_wins(batch, model):
     assert_same_model(fit(stack([batch.with_columns(pl.col("users") * 9), batch])), model)
 
@@ -54,6 +60,12 @@ def test_reporting_counts_only_periods_that_were_due(batch):
     reporting = fit(batch.filter(~absent, ~feed_gap)).groups["main"].reporting
     assert reporting[0].tolist() == [0] * 3 + [100] * 21
     assert (reporting[1:] == 100).all()
+
+
+def test_records_without_a_modelled_kpi_are_not_reports(batch):
+    by_day = batch.with_columns(pl.when(TIME % DAY >= 5 * 3600).then("users"))
+    reporting = fit(by_day, training={"kpis": "users"}).groups["main"].reporting
+    assert reporting[0].tolist() == [0] * 5 + [100] * 19
 
 
 @pytest.mark.parametrize("minutes", [1, 2, 5, 15, 30, 60])

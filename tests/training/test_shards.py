@@ -47,11 +47,11 @@ def test_spilling_and_the_size_of_shards_do_not_change_the_model(batch, tmp_path
 def test_no_more_than_a_sample_or_a_shard_is_ever_read(batch, tmp_path, monkeypatch):
     sizes = []
 
-    def merge_records(records):
+    def snap(records, period):
         sizes.append(records["cell_id"].n_unique())
         return records
 
-    monkeypatch.setattr(shards, "merge_records", merge_records)
+    monkeypatch.setattr(shards, "snap", snap)
     fit_from_disk(batch, tmp_path)
     assert sorted(sizes) == [4, 5, 5, 5, 5, 8]
 

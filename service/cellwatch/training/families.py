@@ -16,6 +16,7 @@ _SAME_FAMILY = 0.6
 _USUAL = 0.2
 """A KPI is a family's own when this share of its cells report it."""
 _WORTH_MODELLING = 0.01
+_NEVER = np.iinfo(np.int32).min
 _VENDORS = {
     "huawei-lte": r"L\.[A-Z]",
     "huawei-nr": r"N\.[A-Z]",
@@ -51,9 +52,13 @@ class _Cluster:
 def find_families(census: Census, earlier: Mapping[str, Sequence[str]]) -> list[Family]:
     """Largest first. `earlier` gives the KPIs of the active model's groups, whose names are kept.
 
-    A cell counts as reporting a KPI if it ever did, so blanks scattered through its records change nothing.
+    A cell goes by the KPIs that it reported at any time in its last day. So scattered blanks change nothing, and a
+    cell that moved to another vendor is with that vendor.
     """
-    reports, columns = census.reports.to_numpy(), np.array(census.reports.columns)
+    hours, columns = census.last_reported.fill_null(_NEVER).to_numpy(), np.array(census.last_reported.columns)
+    ever, lately = hours != _NEVER, hours > hours.max(axis=1, keepdims=True) - 24
+    # A cell that is down may report little but its availability, which does not say whose it is.
+    reports = np.where((4 * lately.sum(axis=1) > ever.sum(axis=1))[:, None], lately, ever)
     alike = (
         census.cells.select("group", kpis=pl.Series([row.tobytes() for row in np.packbits(reports, axis=1)]))
         .with_row_index()
@@ -72,14 +77,15 @@ def find_families(census: Census, earlier: Mapping[str, Sequence[str]]) -> list[
 
     clusters.sort(key=lambda cluster: -cluster.size)
     names = _names([(cluster.name, set(columns[cluster.kpis].tolist())) for cluster in clusters], earlier)
-    return [
-        Family(
-            name,
-            census.cells[np.sort(np.concatenate(cluster.members))],
-            tuple(columns[cluster.reporters >= _WORTH_MODELLING * cluster.reporters.max()].tolist()),
-        )
-        for name, cluster in zip(names, clusters, strict=True)
-    ]
+    claimed = np.any([cluster.kpis for cluster in clusters], axis=0)
+    families = []
+    for name, cluster in zip(names, clusters, strict=True):
+        members = np.sort(np.concatenate(cluster.members))
+        # A KPI that has gone quiet may come back, unless it is another family's and a cell brought it along.
+        reporters = np.where(claimed & ~cluster.kpis, cluster.reporters, ever[members].sum(axis=0))
+        kpis = columns[reporters >= _WORTH_MODELLING * reporters.max()]
+        families.append(Family(name, census.cells[members], tuple(kpis.tolist())))
+    return families
 
 
 def _merge(clusters: list[_Cluster]) -> list[_Cluster]:

@@ -75,35 +75,35 @@ def fit_spool(
     )
 
     groups: dict[str, GroupModel] = {}
-    tallies, refusals = [], []
+    fitted, refusals = [], []
     with open_executor(settings.training.dask) as executor:
         for index, family in enumerate(families):
             report = partial(_report, progress, family.name if len(families) > 1 else None, index, len(families))
             options = _detector_options(settings, family.cells.height, census.cells.height)
             fitter = _GroupFitter(family, spool, period, settings, options, executor, report, earlier.get(family.name))
             try:
-                groups[family.name], tally = fitter.fit()
+                groups[family.name] = fitter.fit()
             except TooLittleHistoryError as error:
                 refusals.append(str(error))
                 notes.append(f"Group {family.name} ({family.cells.height:,} cells) is not modelled. {error}")
             else:
-                tallies.append(tally)
+                fitted.append(fitter)
                 notes += fitter.notes
     if not groups:
         raise InputError(refusals[0])
 
     modelled = {kpi.name for group in groups.values() for kpi in group.detector.kpis}
-    notes += unused_settings(census.reports.columns, modelled, settings)
+    notes += unused_settings(census.last_reported.columns, modelled, settings)
     return Model(
         version="",
         period=period,
         timezone=settings.timezone or conventions.timezone,
         conventions=conventions,
         trained_at=datetime.now(UTC),
-        first=min(int(tally.first.min()) for tally in tallies),
-        last=max(int(tally.last.max()) for tally in tallies),
+        first=min(fitter.span[0] for fitter in fitted),
+        last=max(fitter.span[1] for fitter in fitted),
         groups=groups,
-        records=sum(int(tally.by_hour.sum()) for tally in tallies),
+        records=sum(fitter.records for fitter in fitted),
         kpi_patterns=settings.training.kpis,
         notes=tuple(notes),
     )
@@ -120,7 +120,7 @@ def _established_cells(census: Census | None) -> tuple[Census, list[str]]:
         )
     strays = (~established).sum()
     notes = [f"Cell ids left out for having fewer than {_LEAST_RECORDS} records: {strays:,}."] if strays else []
-    return Census(census.cells.filter(established), census.reports.filter(established)), notes
+    return Census(census.cells.filter(established), census.last_reported.filter(established)), notes
 
 
 def _detector_options(settings: Settings, group_cells: int, network_cells: int) -> DetectorOptions:
@@ -154,11 +154,13 @@ class _GroupFitter:
     progress: Progress
     previous: GroupModel | None
     notes: list[str] = field(default_factory=list)
+    span: tuple[int, int] = (0, 0)
+    records: int = 0
 
-    def fit(self) -> tuple[GroupModel, Tally]:
+    def fit(self) -> GroupModel:
         self.progress("describing KPIs", 0.0)
         choice, sample = self._sample()
-        self._check_length(sample)
+        self.span = self._checked_span(sample)
         kpis = describe_kpis(choice, sample.values, self.period, self.settings)
         cells = self.family.cells
         detector = Detector.fit(
@@ -173,8 +175,9 @@ class _GroupFitter:
         tally = Tally.of(sample)
         if detector.n_cells < cells.height:
             detector, tally = self._profile_every_cell(detector, choice)
+        self.records = int(tally.by_hour.sum())
         ids, reporting = cells.select("cell_id", "site_id"), tally.reporting(sample)
-        return GroupModel(self.family.name, detector, ids, reporting, tally.means, choice.inputs, choice.ratios), tally
+        return GroupModel(self.family.name, detector, ids, reporting, tally.means, choice.inputs, choice.ratios)
 
     def _sample(self) -> tuple[Choice, Rows]:
         columns = self.family.kpis
@@ -201,14 +204,17 @@ class _GroupFitter:
         return choice, replace(sample, values=choice.values(np.ascontiguousarray(raw)))
 
     def _read_sample(self, columns: tuple[str, ...]) -> Rows:
-        cells = sample_cells(self.family.cells, _records_in(SAMPLE_VALUES, len(columns)))
+        cells = sample_cells(self.family.cells, _records_in(SAMPLE_VALUES, len(columns)), at_least=4)
         return read_rows(self.spool.select(cells, columns), self.period)
 
-    def _check_length(self, sample: Rows) -> None:
+    def _checked_span(self, sample: Rows) -> tuple[int, int]:
         periods = np.unique(sample.times)
+        # A period with no other near it is a wrong date.
+        close = np.diff(periods, prepend=-np.inf, append=np.inf) < _DAY
+        periods = periods[close[:-1] | close[1:]]
         if len(periods) < 24 or periods[-1] - periods[0] + self.period < _DAY:
             raise TooLittleHistoryError(
-                f"Expected at least a day of records, got {len(periods):,} periods of {self.period // 60} minutes. "
+                f"Expected at least a day of records, got {len(periods):,} periods of {self.period // 60} min. "
                 "Train on more history: two weeks is best."
             )
         days = len(np.unique(sample.local_times // _DAY))
@@ -217,6 +223,7 @@ class _GroupFitter:
                 f"Group {self.family.name} has records from only {days} of the week's days, so its thresholds are "
                 "rough. Two weeks of history are best."
             )
+        return int(periods[0]), int(periods[-1])
 
     def _warm_start(self, kpis: tuple[Kpi, ...]) -> Detector | None:
         training = self.settings.training

@@ -33,21 +33,20 @@ class Tally:
     """(cells, p)"""
     first: NDArray[np.int64]
     """(cells,) The first timestamp."""
-    last: NDArray[np.int64]
 
     @classmethod
     def of(cls, rows: Rows) -> "Tally":
         cells = int(rows.cells[-1]) + 1
-        by_hour = np.bincount(rows.cells * 24 + rows.local_times // 3600 % 24, minlength=cells * 24)
+        present = ~np.isnan(rows.values)
+        # A record with none of the modelled KPIs is silence to the scorer, so it must be here too.
+        by_hour = np.bincount((rows.cells * 24 + rows.local_times // 3600 % 24)[present.any(axis=1)], None, cells * 24)
         edges = np.searchsorted(rows.cells, np.arange(cells + 1))
         means = np.empty((cells, rows.values.shape[1]), np.float32)
         for cell, (start, end) in enumerate(pairwise(edges)):
-            seen = ~np.isnan(values := rows.values[start:end])
+            values, seen = rows.values[start:end], present[start:end]
             with np.errstate(invalid="ignore"):
                 means[cell] = np.where(seen, values, 0).sum(axis=0, dtype=np.float64) / seen.sum(axis=0)
-        return cls(
-            by_hour.reshape(cells, 24).astype(np.int32), means, rows.times[edges[:-1]], rows.times[edges[1:] - 1]
-        )
+        return cls(by_hour.reshape(cells, 24).astype(np.int32), means, rows.times[edges[:-1]])
 
     @classmethod
     def joined(cls, parts: Sequence["Tally"]) -> "Tally":
@@ -67,7 +66,13 @@ class Tally:
 
 def read_rows(selection: Selection, period: int) -> Rows:
     """Cell i is `selection.cells[i]`, and the values are `selection.kpis`."""
-    records = merge_records(snap(selection.read(), period))
+    records = snap(selection.read(), period)
+    rows = _by_cell(records, selection)
+    in_order = np.all((np.diff(rows.times) > 0) | (np.diff(rows.cells) > 0))
+    return rows if in_order else _by_cell(merge_records(records), selection)
+
+
+def _by_cell(records: pl.DataFrame, selection: Selection) -> Rows:
     cells = records["cell_id"].cast(pl.Enum(selection.cells)).to_physical().to_numpy().astype(np.int64)
     order = np.argsort(cells, kind="stable")
     absent = pl.repeat(None, records.height, dtype=pl.Float32, eager=True)

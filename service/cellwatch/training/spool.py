@@ -46,8 +46,8 @@ class Census:
 
     cells: pl.DataFrame
     """cell_id, site_id, group and the number of `records`, sorted by cell_id."""
-    reports: pl.DataFrame
-    """For the same rows and each KPI, whether the cell ever reported it."""
+    last_reported: pl.DataFrame
+    """For the same rows and each KPI, when the cell last reported it: in hours since 1970, or null for never."""
 
 
 class Spool:
@@ -80,7 +80,7 @@ class Spool:
         self._counted = [_combine([*self._counted, _count(run)])]
         run = run.drop("site_id", "group").sort("cell_id", maintain_order=True)
         path = self._folder / f"{len(self._files)}.parquet"
-        run.write_parquet(path, compression="lz4", row_group_size=max(1024, _ROW_GROUP_VALUES // run.width))
+        run.write_parquet(path, compression="uncompressed", row_group_size=max(1024, _ROW_GROUP_VALUES // run.width))
         self._files.append(path)
 
     def census(self) -> Census | None:
@@ -91,7 +91,7 @@ class Spool:
         cells = _combine(counted).sort("cell_id")
         return Census(
             cells.select("cell_id", "site_id", "group", records="timestamp"),
-            cells.drop(IDENTITY.names(), strict=False).fill_null(False),
+            cells.drop(IDENTITY.names(), strict=False),
         )
 
     def select(self, cells: pl.Series, kpis: Sequence[str] = ()) -> Selection:
@@ -111,13 +111,24 @@ def spool_on_disk(data_dir: Path) -> Iterator[Spool]:
         yield Spool(Path(folder))
 
 
-# In a count, `timestamp` holds the number of records: any other name could be a KPI's.
+# Any column but a record's own could be a KPI's, so in a count `timestamp` holds the number of records, and
+# `utc_offset` the hour of the last one.
 def _count(batch: Batch) -> pl.DataFrame:
-    return batch.group_by("cell_id").agg(
-        pl.len().cast(pl.Int64).alias("timestamp"),
-        pl.col("site_id", "group").last(ignore_nulls=True),
-        pl.selectors.by_dtype(pl.Float32).count() > 0,
+    kpis, hour = kpi_names(batch), pl.col("utc_offset")
+    gappy = [name for name in kpis if batch[name].has_nulls()]
+    counts = (
+        batch.with_columns(utc_offset=(pl.col("timestamp") // 3600).cast(pl.Int32))
+        .with_columns(pl.when(pl.col(name).is_not_null()).then(hour).alias(name) for name in gappy)
+        .group_by("cell_id")
+        .agg(
+            pl.len().cast(pl.Int64).alias("timestamp"),
+            pl.col("site_id", "group").last(ignore_nulls=True),
+            hour.max(),
+            pl.selectors.by_name(gappy).max(),
+        )
     )
+    last_reported = pl.DataFrame({name: counts.get_column(name, default=counts["utc_offset"]) for name in kpis})
+    return counts.select("cell_id", "timestamp", "site_id", "group").hstack(last_reported)
 
 
 def _combine(counts: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -127,6 +138,6 @@ def _combine(counts: Sequence[pl.DataFrame]) -> pl.DataFrame:
         .agg(
             pl.col("timestamp").sum(),
             pl.col("site_id", "group").last(ignore_nulls=True),
-            pl.selectors.by_dtype(pl.Boolean).any(),
+            pl.selectors.by_dtype(pl.Int32).max(),
         )
     )
