@@ -46,7 +46,7 @@ class Guard:
     """Gives the app the caller's name and scopes as `request.state.actor` and `request.state.scopes`."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app = app
+        self.app = app
         self._keyring = Keyring(settings)
         public = urlsplit(settings.base_url)
         self._public_host = public.hostname
@@ -54,7 +54,7 @@ class Guard:
 
     async def __call__(self, connection: Connection, receive: Receive, send: Send) -> None:
         if connection["type"] == "lifespan":
-            return await self._app(connection, receive, send)
+            return await self.app(connection, receive, send)
         defaults = _STATIC_HEADERS if connection["path"].startswith("/static/") else _SECURITY_HEADERS
 
         async def send_secured(message: Message) -> None:
@@ -65,7 +65,7 @@ class Guard:
             await send(message)
 
         refusal = self._admit(connection)
-        return await (refusal or self._app)(connection, receive, send_secured)
+        return await (refusal or self.app)(connection, receive, send_secured)
 
     def _admit(self, connection: Connection) -> Response | None:
         """Note who is calling, and return the refusal if they may not."""
