@@ -102,6 +102,8 @@ def test_nothing_is_overwritten_or_left_out_by_a_mistaken_option(used, settings,
     ]
     if settings.redis:
         elsewhere = settings.model_copy(update={"data": tmp_path / "new"})
+        wrong_prefix = Settings(data=settings.data, redis=settings.redis)
+        mistakes.append((lambda: back_up(wrong_prefix, tmp_path / "other"), "another store"))
         mistakes.append((lambda: restore(folder, elsewhere), "already holds"))
         mistakes.append((lambda: back_up(Settings(data=settings.data), tmp_path / "other"), "--redis"))
     for mistake, message in mistakes:

@@ -45,6 +45,7 @@ def back_up(settings: Settings, target: Path) -> Manifest:
     _check_source(settings, target)
     started_at = datetime.now(UTC).replace(microsecond=0)
     with closing(open_store(settings)) as store, _keeping_logs(store) as keep_logs:
+        _check_store(settings.data, store)
         own_checkpoints = Path(checkpoints.FOLDER, store.id)
         _copy_folder(settings.data / own_checkpoints, target / own_checkpoints, keep_logs)
         with closing(SqliteStore(target / EMBEDDED_STORE, shards=len(store.shards), new_id=store.id)) as copy:
@@ -96,6 +97,14 @@ def _check_source(settings: Settings, target: Path) -> None:
         target.resolve().is_relative_to((settings.data / name).resolve()) for name in (checkpoints.FOLDER, *_FOLDERS)
     ):
         raise InputError(f"{target} is inside a folder that is backed up. Choose one outside {settings.data}.")
+
+
+def _check_store(data: Path, store: Store) -> None:
+    """A wrong Redis database or prefix opens without an error, and would be copied in place of the real store."""
+    latest = max((data / checkpoints.FOLDER).glob("*/*"), key=lambda stage: stage.stat().st_mtime, default=None)
+    is_in_use = store.control.leases().keys() - {KEEP_LOGS}
+    if latest and latest.parent.name != store.id and not is_in_use:
+        raise InputError(f"{data} was last used with another store. Give the service's own --redis and storage.prefix.")
 
 
 def _read_manifest(source: Path) -> Manifest:
