@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
+from scipy import special, stats
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from cellwatch_models.mixture import GMM, GPLSA, Gaussian, TimeGaussian, TimeGMM
 from tests.support.mixtures import clustered
@@ -46,12 +49,16 @@ def test_the_number_of_components_is_found(model, n_clusters):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_overlapping_clusters_of_unequal_size_each_get_a_component(seed):
+def test_overlapping_clusters_of_unequal_size_reach_the_true_likelihood(seed):
     random = np.random.default_rng(seed)
-    centres = random.normal(size=(8, 24))
-    labels = random.choice(8, 100_000, p=[0.4, 0.25, 0.15, 0.06, 0.05, 0.04, 0.03, 0.02])
-    means = GMM(8, random_state=seed).fit(centres[labels] + random.normal(size=(len(labels), 24))).means_
-    assert np.linalg.norm(centres[:, None] - means, axis=2).min(axis=1).max() < 0.3
+    centres = random.normal(size=(8, 12)) * 1.5
+    weights = [0.4, 0.25, 0.15, 0.06, 0.05, 0.04, 0.03, 0.02]
+    X = centres[random.choice(8, 170_000, p=weights)] + random.normal(size=(170_000, 12))
+    train, held_out = np.split(X, [150_000])
+    truth = special.logsumexp(
+        [stats.multivariate_normal(centre).logpdf(held_out) for centre in centres], 0, np.c_[weights]
+    )
+    assert GMM(8, random_state=seed).fit(train).score(held_out) > truth.mean() - 0.006
 
 
 def test_an_empty_hour_takes_the_pooled_weights():
@@ -123,6 +130,14 @@ def test_memory_does_not_grow_with_rows_times_components():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < len(X) * 32 * 8 / 4
+
+
+def test_overlapping_fits_leave_blas_as_they_found_it():
+    X, _ = clustered(2000, 3)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as callers:
+        before = threadpool_info()
+        list(callers.map(lambda seed: GMM(3, random_state=seed).fit(X), range(12)))
+        assert threadpool_info() == before
 
 
 def test_importing_leaves_scikit_learn_alone():

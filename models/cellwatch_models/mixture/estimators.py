@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cellwatch_models.mixture import blocks, em, search
+from cellwatch_models.mixture.blas import single_threaded_blas
 from cellwatch_models.mixture.density import Density
 from cellwatch_models.mixture.inputs import MOST_SLOTS, Rows, check_slots, check_values
 from cellwatch_models.mixture.layout import Floats
@@ -61,7 +62,8 @@ class Mixture:
             raise ValueError("X must have at least one row to fit on, but has none.")
         n_slots = (self.n_slots or max(HOURS, int(rows.slots.max()) + 1)) if self.uses_slots else 1
         n_components = 1 if self.one_component else self.n_components
-        self._fit = search.fit(rows, n_components, self._plan(n_slots), np.random.default_rng(self.random_state))
+        with single_threaded_blas():
+            self._fit = search.fit(rows, n_components, self._plan(n_slots), np.random.default_rng(self.random_state))
         return self
 
     def partial_fit(self, X: ArrayLike, slots: ArrayLike | None = None, *, forget: float = 0.0) -> Self:
@@ -75,7 +77,8 @@ class Mixture:
         if len(rows):
             density, earlier = self._fit.density, self._fit.statistics.scaled(1 - forget)
             plan = self._plan(len(density.weights))
-            self._fit = em.iterate(density, rows, self._fit.spreads, plan, self.tol, earlier)
+            with single_threaded_blas():
+                self._fit = em.iterate(density, rows, self._fit.spreads, plan, self.tol, earlier)
         return self
 
     def score_samples(self, X: ArrayLike, slots: ArrayLike | None = None) -> Floats:

@@ -18,8 +18,8 @@ from cellwatch_models.mixture.statistics import merge_closest
 
 CANDIDATE_SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16)
 ROWS_TO_CHOOSE_SIZE = 20_000
-# Each sample is this many times the one before.
-GROWTH = 6
+# Each sample is at most this many times the one before.
+GROWTH = 8
 MOST_STARTS = 5
 # Multiples of `tol` for each KPI, at which rival starts are compared and at which spare components are merged away.
 TRIAL_SLACK, SPARE_SLACK = 2, 10
@@ -58,7 +58,8 @@ class _Search:
     def fit_size(self, rows: Rows, n_components: int) -> Fit:
         plan, p = self.plan, len(self.spreads)
         enough = plan.n_groups * max(n_components * (20 * p + 100), 2048)
-        sample = _sample(rows, max(enough, min(len(rows) // 30, 150_000 // (p + 8))), self.random)
+        # Large data can afford a larger first sample, in which small clusters stand out.
+        sample = _sample(rows, max(enough, min(len(rows) // 30, 300_000 // (p + 8))), self.random)
         if n_components == 1:
             density = self._start(sample, 1, clip=plan.robust)
         else:
@@ -69,7 +70,9 @@ class _Search:
             # A sample overfits by parameters / 2n nats a row. Steps under a hundredth of that are wasted.
             tol = max(plan.tol, density.n_parameters / len(sample) / 200)
             density = iterate(density, sample, self.spreads, plan, tol).density
-            sample = _sample(rows, len(sample) * GROWTH, self.random)
+            growth = len(rows) / len(sample)
+            steps_left = math.ceil(math.log(growth, GROWTH))
+            sample = _sample(rows, int(len(sample) * growth ** (1 / steps_left)), self.random)
         return iterate(density, rows, self.spreads, plan, plan.tol)
 
     def _trials(self, rows: Rows, n_components: int, n_starts: int) -> list[Density]:
