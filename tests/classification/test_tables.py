@@ -34,7 +34,7 @@ def prepare(table, label="cause", exclude=(), only=(), **limits):
         ("ticket", ["T-1", "T-2", "T-3"], "text that seldom repeats"),
         ("vendor", ["a", "b", "a"], None),
         ("vendor", ["a", "a", "a"], "always the same"),
-        ("alarm", ["on", None, "on"], None),
+        ("alarm", ["on", "on", *[""] * 30], None),
         ("note", [None, "", "n/a"], "empty"),
         ("ratio", [float("nan"), float("inf")], "empty"),
         ("cells", [["a"], ["b"]], "neither numbers nor text"),
@@ -50,6 +50,15 @@ def test_encoding_by_hand():
     later = pl.DataFrame({"on": ["FALSE", None], "load": [float("inf"), 4.0], "band": [3, 20], "extra": [1, 2]})
     np.testing.assert_equal(encode(trained, features), [[1, 0, 1, 1, 0], [1, 0, np.nan, 0, 1], [0, 1, 2.5, 1, 0]])
     np.testing.assert_equal(encode(later, features), [[0, 1, np.nan, 0, 1], [0, 0, 4, 0, 0]])
+
+
+@pytest.mark.parametrize("pattern", ["^{}$", "*{}", "{}"])
+def test_column_names_are_only_names(pattern):
+    table = incidents_table().rename({"cqi": "value", "impact": "count"})
+    renamed = pl.DataFrame({pattern.format(column.name): column for column in table})
+    examples = prepare(renamed, pattern.format("cause"))
+    check_columns(renamed, examples.summary.features)
+    np.testing.assert_equal(examples.X, prepare(incidents_table()).X)
 
 
 def test_only_values_that_span_orders_of_magnitude_are_compressed():

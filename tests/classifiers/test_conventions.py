@@ -7,7 +7,13 @@ from cellwatch_models.classifiers import HuffmanSVM, MixtureFlowClassifier, Weig
 
 
 @parametrize_with_checks(
-    [WeightedRandomForest(5), WeightClusterBoost(6), HuffmanSVM(C=3.0), MixtureFlowClassifier(n_estimators=5)]
+    [
+        WeightedRandomForest(5),
+        WeightClusterBoost(6),
+        HuffmanSVM(C=3.0),
+        HuffmanSVM(C=3.0, gamma="scale", tree="skewed", routing="hard"),
+        MixtureFlowClassifier(n_estimators=5),
+    ]
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -9,6 +9,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.svm import SVC
 from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -29,8 +30,7 @@ class HuffmanSVM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     C, gamma : as in `SVC`. None chooses by cross-validation on a sample; gamma may also be "scale".
     tree : "huffman" merges the two least dissimilar groups; "skewed" adds one class at a time to one group.
     routing : "hard", the published form, follows each SVM's sign to a leaf. "soft" gives the class whose path is
-        likeliest, so a near miss at the root can be made good. Only with "soft" is `predict` always the
-        largest of `predict_proba`.
+        likeliest, so a near miss at the root can be made good. Only "soft" has `predict_proba`.
 
     Attributes
     ----------
@@ -77,6 +77,7 @@ class HuffmanSVM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.estimators_.append(SVC(C=self.C_, gamma=self.gamma_).fit(rows[below], np.isin(codes[below], right)))
         return self
 
+    @available_if(lambda self: self.routing == "soft")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """For each class (n, N), the product of the probabilities of the turns that lead to it."""
         rows = self._centred(X)

@@ -45,9 +45,9 @@ def prepare_examples(
         )
     _check_limit(table.height, "rows", limits)
     labels = _read_labels(table[label])
-    classes = _count_classes(labels, limits)
+    classes = _count_classes(labels, label, limits)
     left_out = _choose_left_out(table, label, exclude, only)
-    features = [describe_feature(column) for column in table if column.name not in (label, *left_out)]
+    features = [describe_feature(column) for column in table if column.name != label and column.name not in left_out]
     features = [feature for feature in features if feature.width]
     if not features:
         reasons = listed([f"{name}: {reason}" for name, reason in left_out.items()])
@@ -87,26 +87,24 @@ def _read_labels(column: pl.Series) -> pl.Series:
     return labels
 
 
-def _count_classes(labels: pl.Series, limits: Classifiers) -> dict[str, int]:
-    counts = labels.drop_nulls().rename("class").value_counts().sort("class")
+def _count_classes(labels: pl.Series, label: str, limits: Classifiers) -> dict[str, int]:
+    counts = labels.drop_nulls().value_counts().sort(labels.name)
     if counts.height > limits.classes:
         raise InputError(
-            f"Expected at most {limits.classes} classes in {labels.name!r}, got {counts.height:,}. "
+            f"Expected at most {limits.classes} classes in {label!r}, got {counts.height:,}. "
             "Check that this is the label column, merge rare classes, or raise classifiers.classes."
         )
     classes = dict(counts.iter_rows())
     if len(classes) == 1:
-        raise InputError(
-            f"Expected two classes or more in {labels.name!r}, got only {listed([*classes])}. Add another."
-        )
+        raise InputError(f"Expected two classes or more in {label!r}, got only {listed([*classes])}. Add another.")
     if labels.count() < _FEWEST_LABELLED:
         raise InputError(
-            f"Expected at least {_FEWEST_LABELLED} rows with a label in {labels.name!r}, got {labels.count()}. "
+            f"Expected at least {_FEWEST_LABELLED} rows with a label in {label!r}, got {labels.count()}. "
             "Label more rows."
         )
     if sum(count > 1 for count in classes.values()) < 2:
         raise InputError(
-            f"Expected at least two classes with two rows each in {labels.name!r}, to cross-validate. Label more rows."
+            f"Expected at least two classes with two rows each in {label!r}, to cross-validate. Label more rows."
         )
     return classes
 

@@ -50,7 +50,7 @@ def is_plain(column: pl.Series) -> bool:
 
 def describe_feature(column: pl.Series) -> Feature:
     if not _is_numbers(column):
-        counts = _categories(column).drop_nulls().rename("value").value_counts()
+        counts = _categories(column).drop_nulls().value_counts()
         common = counts.sort("count", "value", descending=[True, False])["value"].head(_MOST_CATEGORIES)
         return Feature(name=column.name, categories=common.to_list())
     # Byte counts and durations span orders of magnitude, and distances on them would see only the largest.
@@ -102,6 +102,7 @@ def check_columns(table: pl.DataFrame, features: Sequence[Feature]) -> None:
 
 def as_written(column: pl.Series) -> pl.Series:
     """Labels or ids as text, null where empty. A whole number has no ".0", which a gap in its column may have added."""
+    column = _unnamed(column)
     text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String).str.strip_chars()
     return (text.str.strip_suffix(".0") if column.dtype.is_float() else text).replace("", None)
 
@@ -111,16 +112,23 @@ def listed(names: Sequence[str]) -> str:
     return shown if len(names) <= 12 else f"{shown} and {len(names) - 12} more"
 
 
+def _unnamed(column: pl.Series) -> pl.Series:
+    """Polars would take a name such as "^a$" for a pattern."""
+    return column.alias("value")
+
+
 def _text(column: pl.Series) -> pl.Series:
-    text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
+    text = _unnamed(column).cast(pl.String).str.strip_chars().str.to_lowercase()
     return text.set(text.is_in(_EMPTY_MARKS), None)
 
 
 def _is_numbers(column: pl.Series) -> bool:
-    return len(stray_text(column)) <= column.count() / 10
+    stray = len(stray_text(column))
+    return stray == 0 or stray <= _text(column).count() / 10
 
 
 def _numbers(column: pl.Series) -> pl.Series:
+    column = _unnamed(column)
     if column.dtype == pl.Duration:
         column = column.dt.total_microseconds() / 1e6
     numbers = (column if column.dtype.is_numeric() else _text(column)).cast(pl.Float64, strict=False)

@@ -93,7 +93,7 @@ class Library:
         ids = table.get_column(trained.id_column, default=None) if trained.id_column is not None else None
         return Predictions(
             ids=as_written(ids) if ids is not None and is_plain(ids) else None,
-            labels=pl.Series(trained.label, [*classes, UNKNOWN]).gather(codes),
+            labels=pl.Series([*classes, UNKNOWN]).gather(codes),
             classes=classes,
             probabilities=probabilities.round(6),
         )
