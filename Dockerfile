@@ -5,7 +5,9 @@ COPY models models
 COPY service service
 # As constraints, the lock pins versions without bringing in the development tools.
 RUN python -m venv --without-pip /opt/cellwatch \
-    && pip --python /opt/cellwatch/bin/python install --no-cache-dir --constraint requirements.lock .
+    && pip --python /opt/cellwatch/bin/python install --no-cache-dir --constraint requirements.lock . \
+    && cd /opt/cellwatch/lib/python3.11/site-packages \
+    && find numba numpy scipy sklearn -type d -name tests -prune -exec rm -r {} +
 
 FROM python:3.11.14-slim-bookworm
 COPY --from=build /opt/cellwatch /opt/cellwatch

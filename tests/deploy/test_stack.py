@@ -87,6 +87,16 @@ def test_the_rules_read_metrics_that_exist_and_find_the_service_healthy(stack):
     assert [group["name"] for group in prometheus(stack, "rules")["groups"]] == ["cellwatch"]
 
 
+def test_the_docs_list_every_metric(stack):
+    headers = {"Authorization": f"Bearer {stack.secrets['METRICS_TOKEN']}"}
+    exported = re.findall(
+        r"^# TYPE cellwatch_(\w+)", httpx.get(f"{stack.url('api')}/metrics", headers=headers).text, re.M
+    )
+    documented = re.findall(r"`(\w+)", (ROOT / "docs/monitoring.md").read_text())
+    assert len(exported) > 20
+    assert {name for name in exported if not name.endswith("_created")} <= set(documented)
+
+
 def test_the_roles_log_no_error_or_secret_and_stop_cleanly(stack):
     for role in ROLES:
         stack.processes[role].send_signal(signal.SIGTERM)

@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -34,10 +35,20 @@ def copy_deployment(folder):
         shutil.copy(ROOT / name, folder)
 
 
+@cache
+def _compose():
+    for command in (["docker", "compose"], ["docker-compose"]):
+        if shutil.which(command[0]):
+            version = subprocess.run([*command, "version", "--short"], capture_output=True, text=True, check=False)
+            if version.returncode == 0 and not version.stdout.startswith("1."):
+                return command
+    return [program("Docker Compose 2 or later")]
+
+
 def compose_config(folder):
     """`config` needs only the client."""
-    command = [program("docker-compose"), "--profile", "demo", "config", "--format", "json"]
-    environment = {"PATH": os.environ["PATH"], "HOME": str(folder)}
+    command = [*_compose(), "--profile", "demo", "config", "--format", "json"]
+    environment = {name: os.environ[name] for name in ("PATH", "HOME", "DOCKER_CONFIG") if name in os.environ}
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
 
 
