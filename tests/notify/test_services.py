@@ -103,12 +103,12 @@ def mail(port, **route):
 def test_mail_is_plain_text(bench):
     with recording_mail_server() as (port, messages):
         bench.start(receivers=mail(port))
-        bench.post("opened", "a", subject=HOSTILE, impact={"users_lost": 41.5})
+        bench.post("opened", "a", subject=HOSTILE, impact={"users_lost": 41.2})
         bench.run()
     [message] = messages
     assert message["Subject"].startswith("Warning: sleeping, ")
     assert (message["Bcc"], message.get_content_type()) == (None, "text/plain")
-    assert "Lost: 41.5 users" in message.get_content()
+    assert "Lost: 41 users" in message.get_content()
 
 
 def test_the_digest_comes_once_a_day_at_local_time_and_survives_restarts(bench):

@@ -38,7 +38,7 @@ def cell_list(incident: Incident) -> str:
 def facts(incident: Incident) -> list[tuple[str, str]]:
     """What is wrong, where, since when and at what cost. The names and values hold users' text."""
     impact = incident.impact
-    losses = [f"{_number(impact.users_lost)} users"] if impact.users_lost >= 1 else []
+    losses = [f"{impact.users_lost:,.0f} users"] if impact.users_lost >= 2 else []
     if impact.traffic_lost > 0 and impact.traffic_kpi:
         losses.append(f"{_number(impact.traffic_lost)} {impact.traffic_kpi}")
     lines = [
