@@ -21,6 +21,21 @@ from cellwatch_models.classifiers import HuffmanSVM
 SAME_SETTINGS = "`SVC` (one-vs-one), same C and γ"
 
 
+class _ThroughLibsvm:
+    """Hard routing by `SVC.predict`, to tell the tree's gain in speed from that of matrix products."""
+
+    def __init__(self, tree: HuffmanSVM) -> None:
+        self._tree = tree
+
+    def predict(self, X: Any) -> Any:
+        rows, possible = X - self._tree.centre_, np.ones((len(X), len(self._tree.classes_)), dtype=bool)
+        for (left, right), svm in zip(self._tree.merges_[::-1], self._tree.estimators_[::-1], strict=True):
+            here = np.flatnonzero(possible[:, left[0]])
+            to_right = svm.predict(rows[here])
+            possible[np.ix_(here[to_right], left)] = possible[np.ix_(here[~to_right], right)] = False
+        return self._tree.classes_[possible.argmax(axis=1)]
+
+
 def run(data: Path) -> None:
     flows, applications = iscx_flows(data)
     flows = StandardScaler().fit_transform(np.arcsinh(flows))
@@ -44,6 +59,7 @@ def _compare(title: str, X: Any, y: Any, n_folds: int) -> None:
         fitted = {
             "**Default:** Huffman tree, soft routing": (ours, tuning_and_fit),
             "Huffman tree, hard routing (published)": (copy.copy(ours).set_params(routing="hard"), tuning_and_fit),
+            "The same, with libsvm's own prediction": (_ThroughLibsvm(ours), tuning_and_fit),
         }
         for name, model in {
             "Skewed tree, hard routing": HuffmanSVM(tree="skewed", routing="hard"),
