@@ -49,7 +49,8 @@ def run_demo(
         if not remote:
             settings = stack.enter_context(running(settings)).settings
         client = stack.enter_context(ServiceClient(settings, patience=60))
-        say(f"The console is at {settings.base_url}/ and the API at {settings.base_url}/docs")
+        if not remote:
+            say(f"The console is at {settings.base_url}/ and the API at {settings.base_url}/docs")
         faults = _faults(network.cells, midnight)
         feed = _Feed(client, network, faults, show, midnight)
         for fault in faults:
@@ -60,7 +61,8 @@ def run_demo(
                 feed.pause()
         say("\nThe last two faults are still there.")
         if stay:
-            say(f"Open {settings.base_url}/ to look at them. Records keep coming; Ctrl-C stops the demo.")
+            console = "the console" if remote else f"{settings.base_url}/"
+            say(f"Open {console} to look at them. Records keep coming; Ctrl-C stops the demo.")
             while True:
                 feed.send_until(int(time.time()) // _PERIOD * _PERIOD)
                 feed.pause()

@@ -29,7 +29,7 @@ def demo(
     import socket
     import sys
 
-    if port is None:
+    if port is None and url is None:
         with socket.socket() as probe:
             port = 0 if probe.connect_ex(("127.0.0.1", 8000)) == 0 else 8000
     signal.signal(signal.SIGTERM, signal.default_int_handler)

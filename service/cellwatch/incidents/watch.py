@@ -18,8 +18,6 @@ from cellwatch.incidents.step import FEED, Situation, Step
 
 _PERIODS_AHEAD = 2048
 """The most periods kept beyond the clock. A day of one-minute periods fits."""
-_LONGEST_GAP = 2048
-"""Empty periods past this many in a row change nothing more, and are passed over."""
 _DAY = 86_400
 
 
@@ -190,9 +188,11 @@ class Watch:
             return None
         if last is None or upcoming < last.timestamp + 2 * length:
             return self.facts[upcoming]
+        # Once a gap is an incident, or if nobody is ever expected, more of it changes nothing until near its end.
         feed = self._head.cases.get(FEED)
-        allowance = self._policy.lateness + 1 if feed and feed.is_open else _LONGEST_GAP
-        return Facts(last.shifted(length * max(1, (upcoming - last.timestamp) // length - allowance)))
+        is_idle = (feed and feed.is_open) or not (self.roster.habit > USUAL).any()
+        to_skip = (upcoming - last.timestamp) // length - self._policy.lateness - 1 if is_idle else 1
+        return Facts(last.shifted(length * max(1, to_skip)))
 
     def _is_complete(self, period: Period) -> bool:
         """Every cell that is expected has sent as many KPIs as it did last time."""

@@ -1,10 +1,12 @@
 """One cell over time, and the cells that are always poor."""
 
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from cellwatch.errors import LimitError, NotFoundError
@@ -13,11 +15,12 @@ from cellwatch.incidents.incident import Resolution
 from cellwatch.operations.deployment import Deployment
 from cellwatch.operations.incidents import IncidentFilter, list_incidents
 from cellwatch.operations.times import data_now, network_zone, to_timestamp
-from cellwatch.records.batch import kpi_names
+from cellwatch.records.batch import Batch, kpi_names
 from cellwatch.records.export import iso_timestamps
 from cellwatch.records.merge import merge_records
 from cellwatch.scoring.laggards import laggards
-from cellwatch.scoring.model import kpi_values, snap
+from cellwatch.scoring.model import GroupModel, kpi_values, snap
+from cellwatch.store.registry import GroupInfo
 
 _DEFAULT_DAYS = 3
 _MOST_DAYS = 1_000
@@ -56,25 +59,35 @@ class PoorCell(BaseModel):
 
 
 def cell_frame(deployment: Deployment, cell_ids: list[str], start: int, end: int) -> pl.DataFrame:
-    """The history of a few cells: a batch, with the ratios that the model makes, joined to its scores and ranges."""
+    """The stored history of a few cells, as `with_scores` gives it."""
     values = deployment.history.read(start, end, cells=cell_ids)
     scores = deployment.history.read_scores(start, end, cells=cell_ids)
     if info := deployment.active()[1]:
-        values = merge_records(snap(values, info.period))
-        for group in info.groups:
-            if group.ratios and set(group.inputs) & set(values.columns):
-                raw = pl.concat([pl.DataFrame(schema=dict.fromkeys(group.inputs, pl.Float64)), values], how="diagonal")
-                names = [ratio.name for ratio in group.ratios]
-                made = kpi_values(raw[list(group.inputs)].to_numpy(), group.inputs, names, group.ratios)
-                values = values.with_columns(pl.DataFrame(made, names, orient="row", nan_to_null=True).cast(pl.Float64))
+        return with_scores(merge_records(snap(values, info.period)), scores, info.groups)
+    return with_scores(values, scores, ())
+
+
+def with_scores(values: Batch, scores: pl.DataFrame, groups: Iterable[GroupInfo | GroupModel]) -> pl.DataFrame:
+    """A batch and the ratios that its groups make, as `observed:` columns, joined to its scores and ranges."""
+    for group in groups:
+        if group.ratios and set(group.inputs) & set(values.columns):
+            names = [ratio.name for ratio in group.ratios]
+            made = kpi_values(raw_values(values, group.inputs), group.inputs, names, group.ratios)
+            values = values.with_columns(pl.DataFrame(made, names, orient="row", nan_to_null=True).cast(pl.Float64))
     values = values.drop("group").rename({name: f"observed:{name}" for name in kpi_names(values)})
     return values.join(scores.drop("utc_offset"), ["timestamp", "cell_id"], "left", maintain_order="left")
+
+
+def raw_values(batch: Batch, names: Sequence[str]) -> NDArray[np.float32]:
+    """(n, len(names)), NaN where the batch has no value or no such column."""
+    padded = pl.concat([pl.DataFrame(schema=dict.fromkeys(names, pl.Float64)), batch], how="diagonal")
+    return padded[list(names)].cast(pl.Float32).to_numpy(order="c")
 
 
 def cell_series(deployment: Deployment, cell_id: str, since: datetime | None, until: datetime | None) -> CellSeries:
     """The last three days up to the data clock, unless a range is given."""
     zone = network_zone(deployment)
-    end = to_timestamp(until, zone) if until else _latest(deployment)
+    end = to_timestamp(until, zone) if until else latest_time(deployment)
     start = to_timestamp(since, zone) if since else end - _DEFAULT_DAYS * _DAY
     if end - start > _MOST_DAYS * _DAY and since and until:
         raise LimitError(f"Expected a range of at most {_MOST_DAYS:,} days, got {(end - start) // _DAY:,}.")
@@ -120,15 +133,28 @@ def worst_cells(deployment: Deployment, limit: int) -> list[PoorCell]:
             )
             poor.setdefault((cell, entry.kpi), entry)
     groups = deployment.model().groups.values() if deployment.active()[0] else []
-    behind = sorted((each for group in groups for each in laggards(group, limit)), key=lambda each: -each.distance)
-    for cell, kpi, value, peers, _ in behind:
-        summary = f"{kpi} averages {number(value, 4)}, against {number(peers, 4)} for a typical cell."
-        entry = PoorCell(cell_id=cell, reason="below_peers", kpi=kpi, value=value, reference=peers, summary=summary)
-        poor.setdefault((cell, kpi), entry)
+    for entry in below_peers(groups, limit):
+        poor.setdefault((entry.cell_id, entry.kpi), entry)
     return list(poor.values())[:limit]
 
 
-def _latest(deployment: Deployment) -> int:
+def below_peers(groups: Iterable[GroupModel], limit: int) -> list[PoorCell]:
+    behind = sorted((each for group in groups for each in laggards(group, limit)), key=lambda each: -each.distance)
+    return [
+        PoorCell(
+            cell_id=cell,
+            reason="below_peers",
+            kpi=kpi,
+            value=value,
+            reference=peers,
+            summary=f"{kpi} averages {number(value, 4)}, against {number(peers, 4)} for a typical cell.",
+        )
+        for cell, kpi, value, peers, _ in behind[:limit]
+    ]
+
+
+def latest_time(deployment: Deployment) -> int:
+    """The timestamp just past the latest records."""
     if deployment.active()[0] is None and (span := deployment.history.span()):
         return span[1] + 1
     return to_timestamp(data_now(deployment), network_zone(deployment))

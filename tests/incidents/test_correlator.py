@@ -1,0 +1,157 @@
+"""A short series per cell in, incidents out.
+
+A character is a period: . normal, ~ lingering, w warning, C critical, Z sleeping, O outage, space absent.
+"""
+
+import json
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cellwatch.config.incidents import IncidentPolicy
+from cellwatch.incidents import snapshot
+from cellwatch.incidents.correlator import Correlator
+from cellwatch.incidents.findings import REPORT, Finding, Findings, Period
+from cellwatch.incidents.incident import Kind
+from cellwatch.incidents.roster import GroupInfo, Lineup, Place
+
+FINDINGS = {
+    "w": Finding(Kind.ANOMALY, False, 8.0, size=1.0, harm=0.5),
+    "C": Finding(Kind.ANOMALY, True, 20.0, size=1.0, harm=0.5),
+    "c": Finding(Kind.ANOMALY, True, 20.0, size=0.01, harm=0.5),
+    "Z": Finding(Kind.SLEEPING, True, 30.0, size=1.0, harm=1.0),
+    "O": Finding(Kind.OUTAGE, True, 30.0, size=1.0, harm=1.0),
+}
+
+
+def correlator_for(cells, places=None):
+    """A cell's site is its id without the last character."""
+    correlator = Correlator(IncidentPolicy(), places or {})
+    frame = pl.DataFrame({"cell_id": cells, "site_id": [cell[:-1] for cell in cells]})
+    correlator.adopt([Lineup(GroupInfo("main", 900, -900, 1, None), frame, np.full((len(cells), 24), 100, np.uint8))])
+    return correlator
+
+
+def findings_of(marks):
+    """From (period, cell, character)."""
+    marks = sorted(marks)
+    times = sorted({period for period, _, _ in marks})
+    reports = np.array([(n, 1, mark == "~", False, np.nan, np.nan) for n, (_, _, mark) in enumerate(marks)], REPORT)
+    ends = [sum(period <= time for period, _, _ in marks) for time in times]
+    found = [(n, FINDINGS[mark]) for n, (_, _, mark) in enumerate(marks) if mark in FINDINGS]
+    return Findings(
+        "main", [cell for _, cell, _ in marks], {}, [Period(t * 900, None) for t in times], ends, reports, found
+    )
+
+
+def marks_of(series):
+    return sorted((n, cell, mark) for cell, text in series.items() for n, mark in enumerate(text) if mark != " ")
+
+
+def run(series, batches=None, places=None, restarts=()):
+    correlator, incidents = correlator_for(list(series), places), {}
+    for number, batch in enumerate(batches or [marks_of(series)]):
+        correlator.observe([findings_of(batch)], 0)
+        incidents |= {incident.id: incident for incident in correlator.changes()}
+        if number in restarts:
+            meta, arrays = snapshot.snapshot(correlator)
+            correlator = Correlator(IncidentPolicy(), places or {})
+            snapshot.restore(correlator, json.loads(json.dumps(meta)), arrays)
+    correlator.finish()
+    incidents |= {incident.id: incident for incident in correlator.changes()}
+
+    def period(time):
+        return time and int((time - datetime(1970, 1, 1)).total_seconds() // 900)
+
+    return sorted(
+        (period(i.started_at), i.kind, i.severity, i.subject, len(i.cells), period(i.resolved_at))
+        for i in incidents.values()
+        if not i.is_superseded
+    )
+
+
+def network(length, sites=20, **series):
+    return {f"s{site}{sector}": "." * length for site in range(sites) for sector in "abc"} | {
+        cell: text.ljust(length, ".") for cell, text in series.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (".w..", [(1, "anomaly", "warning", None)]),
+        (".w...", [(1, "anomaly", "warning", 2)]),
+        (".wCw...", [(1, "anomaly", "critical", 4)]),
+        (".c...", [(1, "anomaly", "warning", 2)]),
+        (".w..~~...", [(1, "anomaly", "warning", 6)]),
+        (".~~~.", []),
+        (".w.w..w...", [(1, "anomaly", "warning", 7)]),
+        (".w......w.......", [(1, "anomaly", "warning", None)]),
+        (".w......w........", [(1, "anomaly", "warning", 9)]),
+        (".w.......w...", [(1, "anomaly", "warning", 2), (9, "anomaly", "warning", 10)]),
+        (".wZOw...", [(1, "outage", "critical", 5)]),
+        (".  .", []),
+        (".   .", [(1, "silent", "warning", 4)]),
+        (".O     ...", [(1, "outage", "critical", 7)]),
+    ],
+)
+def test_one_cell(text, expected):
+    assert [
+        (start, kind, severity, end) for start, kind, severity, _, _, end in run(network(len(text), s0a=text))
+    ] == expected
+
+
+@pytest.mark.parametrize(
+    ("series", "expected"),
+    [
+        ({"s0a": ".OO", "s0b": ".OO"}, [(1, "site", "critical", "s0", 2, 3)]),
+        ({"s0a": ".OO", "s0b": ".OO", "s0c": "..OOO"}, [(1, "site", "critical", "s0", 3, 5)]),
+        ({"s0a": ".   ", "s0b": ".   ", "s0c": ".   "}, [(1, "site", "critical", "s0", 3, 4)]),
+        ({"s0a": ".O", "s1a": ".O"}, [(1, "outage", "critical", "s0a", 1, 2), (1, "outage", "critical", "s1a", 1, 2)]),
+        ({f"s{n}a": ".w" for n in range(6)}, [(1, "area", "warning", "main", 6, 2)]),
+        (
+            {f"s{n}{x}": "." * (1 + n // 2) + "OOOO" for n in range(6) for x in "ab"},
+            [(2, "area", "critical", "main", 12, 7)],
+        ),
+    ],
+    ids=["site", "third cell joins", "silent site", "two sites", "area", "spreading storm"],
+)
+def test_cells_together(series, expected):
+    assert run(network(20, **series)) == expected
+
+
+def test_a_storm_in_one_region_is_that_regions_incident():
+    series = network(10, sites=40, **{f"s{n}{x}": ".O" for n in range(6) for x in "abc"})
+    places = {cell: Place(region="north" if int(cell[1:-1]) < 10 else "south") for cell in series}
+    assert run(series, places=places) == [(1, "area", "critical", "north", 18, 2)]
+
+
+def test_a_network_of_two_sites_is_one_incident_when_both_are_stricken():
+    assert run(network(8, sites=2, s0a=".w", s0b=".w", s1a=".w", s1b=".w")) == [(1, "area", "warning", "main", 4, 2)]
+
+
+def test_a_lone_cells_record_far_ahead_moves_nothing():
+    marks = [[(0, "s0a", ".")], [(700, "s0a", "C")], *([(n, "s0a", mark)] for n, mark in enumerate(".w...", 1))]
+    assert run({"s0a": ""}, marks) == [(2, "anomaly", "warning", "s0a", 1, 3)]
+
+
+def test_a_gap_of_years_is_one_feed_incident():
+    marks = [(n, f"s0{x}", ".") for n in (0, 1, 200_000, 200_001) for x in "abc"]
+    assert run(network(0, sites=1), [marks]) == [(2, "feed", "critical", "main", 3, 200_000)]
+
+
+RUNS = st.lists(st.tuples(st.sampled_from("....~wCZO "), st.integers(1, 6)), max_size=8)
+
+
+@given(st.lists(RUNS, min_size=9, max_size=9), st.integers(0, 10**6), st.integers(1, 80), st.integers(0, 12))
+def test_order_batches_and_restarts_change_no_incident(troubles, seed, size, disorder):
+    cells = ["s0a", "s0b", "s0c", "s1a", "s1b", "s2a", "s3a", "s4a", "s5a"]
+    texts = ["".join(mark * length for mark, length in runs) for runs in troubles]
+    series, rng = network(50, sites=8, **dict(zip(cells, texts, strict=True))), np.random.default_rng(seed)
+    marks = sorted(marks_of(series), key=lambda mark: mark[0] + rng.uniform(0, disorder))
+    batches = [marks[start : start + size] for start in range(0, len(marks), size)]
+    assert run(series, batches, restarts=set(rng.integers(0, len(batches), 3))) == run(series)
