@@ -46,12 +46,12 @@ class _Search:
     random: np.random.Generator
 
     def choose_size(self, rows: Rows) -> Fit:
-        """The fit with the least Bayesian information criterion, stopping once two larger ones do no better."""
+        """The fit with the least Bayesian information criterion, stopping once three larger ones do no better."""
         fits, criteria = [], []
         for n_components in CANDIDATE_SIZES:
             fits.append(latest := self.fit_size(rows, n_components))
             criteria.append(latest.density.n_parameters * math.log(len(rows)) - 2 * len(rows) * latest.log_likelihood)
-            if np.argmin(criteria) < len(criteria) - 2:
+            if np.argmin(criteria) < len(criteria) - 3:
                 break
         return fits[np.argmin(criteria)]
 
