@@ -83,6 +83,12 @@ def test_a_few_routes_are_open(line):
     assert call(GUARDED, *line.split()).status_code == 200
 
 
+def test_a_sender_may_ask_how_to_read_its_files():
+    statuses = [call(GUARDED, "GET", "/v1/conventions", bearer(f"{scope}-secret")).status_code for scope in SCOPES]
+    assert statuses == [200, 200, 403]
+    assert call(GUARDED, "PUT", "/v1/conventions", bearer("ingest-secret")).status_code == 403
+
+
 def test_the_app_learns_who_called():
     assert call(GUARDED, "GET", "/", {"Authorization": "bearer read-secret"}).json() == {"actor": "may read"}
     assert call(GUARDED, "GET", "/", bearer("admin-secret")).json() == {"actor": "admin"}

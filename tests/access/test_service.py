@@ -16,17 +16,19 @@ from tests.support.servers import free_port, program
 
 SCOPES = ["ingest", "read", "operate"]
 TOKENS = [{"name": f"may {scope}", "token": f"{scope}-secret", "scopes": [scope]} for scope in SCOPES]
+ANYONE = {None, *SCOPES}
 # Any other GET needs read, and any other method operate. A route joins this table only on purpose.
 EXCEPTIONS = {
-    ("GET", "/healthz"): None,
-    ("GET", "/readyz"): None,
-    ("GET", "/signin"): None,
-    ("POST", "/signin"): None,
-    ("GET", "/static/x"): None,
-    ("POST", "/signout"): "read",
-    ("POST", "/v1/records"): "ingest",
-    ("POST", "/v1/score"): "read",
-    ("POST", "/v1/classifiers/x/predict"): "read",
+    ("GET", "/healthz"): ANYONE,
+    ("GET", "/readyz"): ANYONE,
+    ("GET", "/signin"): ANYONE,
+    ("POST", "/signin"): ANYONE,
+    ("GET", "/static/x"): ANYONE,
+    ("POST", "/signout"): {"read"},
+    ("POST", "/v1/records"): {"ingest"},
+    ("GET", "/v1/conventions"): {"ingest", "read"},
+    ("POST", "/v1/score"): {"read"},
+    ("POST", "/v1/classifiers/x/predict"): {"read"},
 }
 
 
@@ -56,13 +58,13 @@ def test_no_route_is_open_by_accident(tmp_path, served_apps, role):
         assert (("POST", "/v1/records") in routes) == (role == "api")
         for method, path in sorted(routes):
             verb = "GET" if method == "HEAD" else method
-            needed = EXCEPTIONS.get((verb, path), "read" if verb == "GET" else "operate")
+            expected = EXCEPTIONS.get((verb, path), {"read" if verb == "GET" else "operate"})
             admitted = set()
             for scope in [None, *SCOPES]:
                 headers = {"Authorization": f"Bearer {scope}-secret"} if scope else {}
                 if "www-authenticate" not in client.request(method, path, headers=headers).headers:
                     admitted.add(scope)
-            assert admitted == ({needed} if needed else {None, *SCOPES}), f"{method} {path}"
+            assert admitted == expected, f"{method} {path}"
 
 
 def test_the_service_does_not_start_on_another_address_without_a_token(tmp_path, monkeypatch):

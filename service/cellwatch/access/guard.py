@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Send
 from starlette.types import Scope as Connection
 
 from cellwatch.access.keyring import LOCAL, Caller, Keyring
-from cellwatch.access.routes import READING_METHODS, needed_scope
+from cellwatch.access.routes import READING_METHODS, needed_scope, permits
 from cellwatch.access.sessions import COOKIE, SIGN_IN
 from cellwatch.access.tls import check_certificate
 from cellwatch.config.settings import Settings
@@ -80,10 +80,10 @@ class Guard:
         caller = self._identify(headers)
         state = connection.setdefault("state", {})
         state["actor"], state["scopes"] = (caller.name, caller.scopes) if caller else (None, frozenset())
-        scope = needed_scope(method, connection["path"])
-        if scope is None or scope in state["scopes"]:
+        if permits(state["scopes"], method, connection["path"]):
             return None
         if caller:
+            scope = needed_scope(method, connection["path"])
             challenge = f'Bearer error="insufficient_scope", scope="{scope}"'
             return _refusal(403, f"This needs a token with the {scope} scope.", challenge)
         if method == "GET" and b"text/html" in headers.get(b"accept", b"") and b"authorization" not in headers:

@@ -22,3 +22,10 @@ def needed_scope(method: str, path: str) -> Scope | None:
         is_open = path in _OPEN_PAGES or (path.startswith("/static/") and ".." not in path)
         return None if is_open else Scope.READ
     return Scope.OPERATE
+
+
+def permits(scopes: frozenset[Scope], method: str, path: str) -> bool:
+    needed = needed_scope(method, path)
+    # A sender must read its files as the training files were read, or it would name cells differently.
+    is_senders_too = method in READING_METHODS and path == "/v1/conventions"
+    return needed is None or needed in scopes or (is_senders_too and Scope.INGEST in scopes)
