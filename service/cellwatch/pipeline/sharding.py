@@ -1,6 +1,5 @@
 """Which shard a cell belongs to."""
 
-import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +8,11 @@ from numpy.typing import NDArray
 
 from cellwatch.records.batch import Batch
 from cellwatch.scoring.model import Model
+from cellwatch.store.history_files import cell_hashes
 
 
 def shards_of(cell_ids: pl.Series, shards: int) -> NDArray[np.int64]:
-    """CRC-32, because it is the same in every process and every release."""
-    return np.fromiter(map(zlib.crc32, cell_ids.cast(pl.Binary).to_list()), np.int64, len(cell_ids)) % shards
+    return cell_hashes(cell_ids).to_numpy().astype(np.int64) % shards
 
 
 def split(batch: Batch, shards: int) -> dict[int, Batch]:
