@@ -33,11 +33,15 @@ def fit_centres(y: Floats, floor: Floats, shape: Floats, weekend: Flags, tuning:
     residuals = y - start
     spread = np.maximum(1.48 * filled(typical(np.abs(residuals))), floor)
     if weekend.any():
-        by_hour = _weekend_effect(residuals[:, :, weekend], spread, int((~weekend).sum()))
+        by_hour = _weekend_effect(residuals[:, :, weekend], spread, int((~weekend).sum()), tuning.weekend_doubt)
         residuals[:, :, weekend] -= by_hour @ _between_hours(slots)
 
     weights = np.fmax(_HUBER * spread / np.maximum(np.abs(residuals), _HUBER * spread), 0)
     pulls = np.fmin(np.fmax(residuals, -_HUBER * spread), _HUBER * spread) * (weights > 0)
+    recency = 0.5 ** (np.arange(y.shape[2], 0, -1, dtype=np.float32)[:, None, None] / tuning.half_life_days)
+    recency /= recency.mean()
+    weights *= recency
+    pulls *= recency
     weight, pull = total(weights, SAMPLES), total(pulls, SAMPLES)
 
     # Empirical Bayes: the network's shape counts for more, the less the cell's own can be told from it.
@@ -63,15 +67,15 @@ def _median_by_slot(y: Floats) -> Floats:
     return median(y.reshape(c, p, -1, slots).swapaxes(-1, -2).copy())[:, :, None, None, :]
 
 
-def _weekend_effect(residuals: Floats, spread: Floats, other_days: int) -> Floats:
+def _weekend_effect(residuals: Floats, spread: Floats, other_days: int, doubt: float) -> Floats:
     """The median weekend day's difference by hour, shrunk to nothing where it could be chance."""
     seen = residuals == residuals
     sums, counts = (by_part_of_day(total(part, (3,)), 24) for part in (filled(residuals), seen))
     by_day = sums / np.where(counts > 0, counts, np.nan)
     effect = filled(_median_by_slot(by_day))
-    noise = 1.3 * spread**2 * (1 / np.maximum(total(counts > 0, SAMPLES), 1) + 1 / other_days)
+    noise = doubt * spread**2 * (1 / np.maximum(total(counts > 0, SAMPLES), 1) + 1 / other_days)
     local = smoothed(smoothed(effect**2))
-    power = (local + effect.__pow__(2).mean(axis=-1, keepdims=True)) / 2
+    power = (local + (effect**2).mean(axis=-1, keepdims=True)) / 2
     return effect * np.maximum(1 - noise / np.maximum(power, _TINY * noise), 0)
 
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from cellwatch_models.detector.baselines import Baselines
 from cellwatch_models.detector.cube import HOUR
 from cellwatch_models.detector.episodes import LINGERING_SHARE
-from cellwatch_models.detector.evidence import accumulate
 from cellwatch_models.detector.fitting import Progress, fit_parts
 from cellwatch_models.detector.kpi import Direction, Kind, Kpi, Topic
 from cellwatch_models.detector.likelihood import Likelihood
@@ -138,11 +137,9 @@ class Detector:
     def _judge(self, state: Floats, rows: Rows, explain: bool) -> tuple[Tracked, Doubles, Floats]:
         self._check(state, rows)
         tracked = self.baselines.track(state, rows, explain)
-        log_likelihood, surprises = self.likelihood.judge(tracked, rows.local_times // HOUR % 24)
-        surprises[1] *= self.tuning.degradation
-        score = np.empty(len(rows), np.float32)
-        accumulate(state, np.require(rows.cells, np.int64, "CW"), tracked.gap, surprises, self.period / HOUR, self.tuning, score)
-        return tracked, log_likelihood, score
+        hours = rows.local_times // HOUR % 24
+        log_likelihood, evidence = self.likelihood.evidence(state, rows.cells, tracked, hours, self.period, self.tuning)
+        return tracked, log_likelihood, evidence.max(axis=0)
 
     def _check(self, state: Floats, rows: Rows) -> None:
         """Compiled code does not check its indices."""

@@ -1,31 +1,91 @@
-"""Adds up a cell's recent surprises into its score."""
+"""Turns a record's log-likelihood and directed tests into surprises, and adds each up over the cell's recent records."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
-from cellwatch_models.detector.memory import DEGRADATION_EVIDENCE, LAST_SURPRISE, LIKELIHOOD_EVIDENCE
-from cellwatch_models.detector.roles import Floats, Integers
+from cellwatch_models.detector.compiling import source_digest
+from cellwatch_models.detector.directions import N_TESTS, OTHER_HOUR, QUALITY, TRAFFIC, WORST_KPI
+from cellwatch_models.detector.memory import EVIDENCE, LAST_SURPRISE
+from cellwatch_models.detector.roles import Doubles, Floats, Integers
+from cellwatch_models.detector.tails import Tail, surprise_of
 from cellwatch_models.detector.tuning import Tuning
+from cellwatch_models.mixture.lanes import compiled
+
+_GRAVE = 9.0
+_MOST_CARRIED = 10.0
+_DEGREES_OF_FREEDOM = 8.0
 
 
-@njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
-def accumulate(state: Floats, cells: Integers, gaps: Floats, surprises: Floats, hours: float, tuning: Tuning, out: Floats) -> None:
-    """`surprises` is (tests, n). A record's own surprise counts in full, so that one grave period alerts at once."""
-    gain = hours**tuning.b
-    for i in range(len(cells)):
-        memory = state[cells[i]]
-        fade = math.exp(-gaps[i] / tuning.evidence_hours)
-        largest = max(surprises[0, i], surprises[1, i])
-        # The surprise has collapsed: the fault is over.
-        if largest < memory[LAST_SURPRISE] / 3 and memory[LAST_SURPRISE] > 9:
+class Judged(NamedTuple):
+    """For each row."""
+
+    cells: Integers
+    hours: Integers
+    gaps: Floats
+    residuals: Floats
+    log_likelihood: Doubles
+    tests: Floats
+
+
+class Scales(NamedTuple):
+    """By test. In `weights` and in the evidence, the log-likelihood has the place of the traffic test, which joins it."""
+
+    spreads: Doubles
+    weights: Doubles
+
+
+def accumulate(state: Floats, judged: Judged, tail: Tail, scales: Scales, hours: float, tuning: Tuning) -> Floats:
+    """(N_TESTS, n): the evidence of each kind. The score is the largest."""
+    evidence = np.empty((N_TESTS, len(judged.cells)), np.float32)
+    _entry(state, judged, tail, scales, hours, tuning, evidence)
+    return evidence
+
+
+@compiled
+def _one_sided(z: float) -> float:
+    """About minus the log of the chance of exceeding z, with tails as heavy as real KPIs have."""
+    return math.log(2) + (_DEGREES_OF_FREEDOM + 1) / 2 * math.log(1 + z * z / _DEGREES_OF_FREEDOM) if z > 0 else math.log(2)
+
+
+@compiled
+def _accumulate(state: Floats, judged: Judged, tail: Tail, scales: Scales, hours: float, tuning: Tuning, out: Floats) -> None:
+    usual_fade = math.exp(-hours / tuning.evidence_hours)
+    weights = (0.0, tuning.worst_kpi_test, tuning.quality_test, tuning.other_hour_test)
+    for i in range(len(judged.cells)):
+        memory, count = state[judged.cells[i]], 0
+        for residual in judged.residuals[i]:
+            count += residual == residual
+        for test in (WORST_KPI, QUALITY, OTHER_HOUR):
+            out[test, i] = weights[test] * _one_sided(judged.tests[i, test] / scales.spreads[test]) if count else 0.0
+        out[TRAFFIC, i] = surprise_of(tail, -judged.log_likelihood[i], count, judged.hours[i]) if count else 0.0
+        if judged.tests[i, TRAFFIC]:
+            traffic = _one_sided(abs(judged.tests[i, TRAFFIC]) / scales.spreads[TRAFFIC])
+            out[TRAFFIC, i] = max(out[TRAFFIC, i] + tuning.traffic_test * (traffic - 1.2), 0.0)
+
+        fade = usual_fade if judged.gaps[i] < 1.01 * hours else math.exp(-judged.gaps[i] / tuning.evidence_hours)
+        largest = max(out[0, i], out[1, i], out[2, i], out[3, i])
+        if memory[LAST_SURPRISE] > max(_GRAVE, 2.5 * largest):
+            # The surprise has collapsed: the fault is over, and says nothing more of this record.
             fade = 0.0
         memory[LAST_SURPRISE] = largest
-        score = 0.0
-        for test in range(2):
-            surprise = surprises[test, i]
-            past = min(fade * memory[LIKELIHOOD_EVIDENCE + test], surprise * surprise * (1+tuning.c))
-            score = max(score, past + surprise)
-            memory[LIKELIHOOD_EVIDENCE + test] = max(past + gain * (min(surprise, tuning.evidence_cap) - tuning.evidence_reference), 0.0)
-        out[i] = score
+        for test in range(N_TESTS):
+            surprise = out[test, i]
+            # The past counts only as far as the present bears it out, and the present counts in full.
+            past = min(fade * memory[EVIDENCE + test], tuning.sq * surprise * surprise)
+            out[test, i] = scales.weights[test] * (past + surprise)
+            memory[EVIDENCE + test] = max(past + hours * (min(surprise, _MOST_CARRIED) - tuning.evidence_reference), 0.0)
+
+
+def _compile(digest: int):  # type: ignore[no-untyped-def]
+    @njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)  # type: ignore[untyped-decorator]
+    def entry(state, judged, tail, scales, hours, tuning, out):  # type: ignore[no-untyped-def]
+        if digest:
+            _accumulate(state, judged, tail, scales, hours, tuning, out)
+
+    return entry
+
+
+_entry = _compile(source_digest())

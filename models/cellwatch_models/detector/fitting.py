@@ -8,7 +8,6 @@ import numpy as np
 from cellwatch_models.detector.baselines import Baselines
 from cellwatch_models.detector.cube import DAY, HOUR, recent, run_starts
 from cellwatch_models.detector.episodes import fit_cuts
-from cellwatch_models.detector.evidence import accumulate
 from cellwatch_models.detector.kpi import Kpi
 from cellwatch_models.detector.likelihood import Likelihood, fit_likelihood
 from cellwatch_models.detector.memory import N_SCALARS
@@ -55,12 +54,16 @@ def fit_parts(
     allowed = [_BUDGET_USED * per_day / network_cells * judged.sum() * period / DAY for per_day in budget]
 
     def calibrate(options: DetectorOptions, earlier: Likelihood | None) -> tuple[Likelihood, float, float, np.ndarray]:
-        likelihood = fit_likelihood(tracked, hours, healthy, roles, options, tuning, earlier)
-        surprises, scores = likelihood.judge(tracked, hours)[1], np.empty(len(rows), np.float32)
-        surprises[1] *= tuning.degradation
+        likelihood = fit_likelihood(tracked, hours, healthy, options, tuning, earlier)
         state = np.zeros((rows.cells[-1] + 1, N_SCALARS), np.float32)
-        accumulate(state, rows.cells, tracked.gap, surprises * judged, period / HOUR, tuning, scores)
-        return likelihood, *fit_cuts(rows.cells, scores * judged, *allowed)
+        evidence = likelihood.evidence(state, rows.cells, tracked, hours, period, tuning)[1] * judged
+        # On a network where a directed test is often high, it must not spend the whole budget.
+        highs = np.quantile(evidence[:, healthy], 0.995, axis=1)
+        weights = np.minimum(highs[0] / np.maximum(highs, 1e-9), 1.0)
+        weights[0] = 1
+        weights[1:] *= not options.pooled
+        likelihood = replace(likelihood, scales=likelihood.scales._replace(weights=weights.astype(np.float64)))
+        return likelihood, *fit_cuts(rows.cells, (evidence * weights[:, None]).max(axis=0), *allowed)
 
     # History holds faults, and a flexible mixture would give them components. One with few cannot.
     progress("looking for faults in the history", 0.6)

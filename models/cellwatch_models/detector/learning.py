@@ -18,6 +18,7 @@ from cellwatch_models.mixture.lanes import compiled
 
 STABLE_DAYS = 7
 _DRIFT_HOURS = 4.0
+_WANDER_HOURS = 16.0
 _MOST_VOLATILITY = 2.25
 
 
@@ -94,9 +95,11 @@ def follow(at: Moment, traffic: float, profiles: Profiles, memory: Memory, roles
         residual = work.residual[j]
         residual = residual * min(2 / abs(work.raw[j]), 1.0) if roles.form[j] == FAILURES else clip(residual, -bound, bound)
         _move(memory.level, j, rate * residual if residual == residual else 0.0, work.centre[j], roles)
+    for j in range(p):
+        step = clip(work.raw[j], -2.0, 2.0) - memory.wander[j]
+        memory.wander[j] += at.hours / _WANDER_HOURS * step if step == step and roles.form[j] != FAILURES else 0.0
     for j in range(p + 1):
-        # About the drift, so that a steady shift does not pass for noise.
-        volatility, noise = np.float64(memory.volatility[j]), work.raw[j] - tuning.a * memory.drift[j]
+        volatility, noise = np.float64(memory.volatility[j]), work.raw[j]
         step = clip(noise * noise, 0.0, 9 * max(volatility / _MOST_VOLATILITY, 1.0)) - volatility
         memory.volatility[j] += at.hours / tuning.volatility_hours * step if step == step else 0.0
     if traffic == traffic:
@@ -123,7 +126,7 @@ def track_change(at: Moment, changed: bool, memory: Memory, roles: Roles, networ
         size = abs(work.z[j]) if abs(work.z[j]) > size else size
     scalars[slots.DAY_SIZE] += math.sqrt(size)
     scalars[slots.DAY_RECORDS] += 1
-    if not scalars[slots.LOST] and work.z[len(work.z) - 1] != math.inf:
+    if not scalars[slots.LOST]:
         _follow_trial(at, memory, roles, network, work)
     if before // 24 == (scalars[slots.CHANGE_HOURS] + 0.001) // 24 or (before + 0.001) // 24 > before // 24:
         return False
@@ -171,7 +174,7 @@ def _accept_trial(memory: Memory) -> None:
     else:
         scalars[slots.IDLE_HOURS] = int(scalars[slots.IDLE_HOURS]) | int(scalars[slots.TRIAL_IDLE_HOURS])
         for j in range(len(memory.level)):
-            memory.level[j] = memory.trial_level[j]
+            memory.level[j], memory.wander[j] = memory.trial_level[j], 0
         for hour in range(24):
             memory.shape[hour] += memory.trial_shape[hour]
     for j in range(len(memory.drift)):

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cellwatch_models import mixture as mixtures
+from cellwatch_models.detector.cube import HOUR
+from cellwatch_models.detector.directions import N_TESTS, QUALITY
+from cellwatch_models.detector.evidence import Judged, Scales, accumulate
 from cellwatch_models.detector.options import DetectorOptions
-from cellwatch_models.detector.roles import Doubles, Flags, Floats, Integers, Roles
+from cellwatch_models.detector.roles import Doubles, Flags, Floats, Integers
 from cellwatch_models.detector.tails import Tail, fit_tail
 from cellwatch_models.detector.tracking import Tracked
 from cellwatch_models.detector.tuning import Tuning
@@ -19,8 +22,8 @@ _MODELS = {
     "time-gaussian": mixtures.TimeGaussian,
     "gaussian": mixtures.Gaussian,
 }
-_MOST_COMPONENTS = 8
-_ROWS_PER_DIMENSION = 40
+_MOST_COMPONENTS = 12
+_ROWS_PER_DIMENSION = 30
 """That a component needs."""
 _MIXTURE_ROWS = 60_000
 _TAIL_ROWS = 200_000
@@ -33,29 +36,26 @@ class Likelihood:
     columns: Integers
     """The residuals that the mixture models."""
     tail: Tail
-    degradation_tail: Tail
-    one_sided: Flags
+    scales: Scales
 
-    def judge(self, tracked: Tracked, hours: Integers) -> tuple[Doubles, Floats]:
-        """Each row's log-likelihood, and (2, n) the surprise of that and of its degradation."""
+    def evidence(
+        self, state: Floats, cells: Integers, tracked: Tracked, hours: Integers, period: int, tuning: Tuning
+    ) -> tuple[Doubles, Floats]:
+        """Each row's log-likelihood, and (N_TESTS, n) its evidence of each kind. Advances the state."""
         residuals = _of(tracked.residuals, self.columns)
-        seen = residuals == residuals
         log_likelihood = self.mixture.score_samples(residuals, hours)
-        surprises = np.empty((2, len(hours)), np.float32)
-        surprises[0] = self.tail.surprise(-log_likelihood, seen.sum(axis=1), hours)
-        surprises[1] = self.degradation_tail.surprise(tracked.degradation, seen[:, self.one_sided].sum(axis=1), hours)
-        return log_likelihood, surprises
+        judged = Judged(np.require(cells, np.int64, "CW"), hours, tracked.gap, residuals, log_likelihood, tracked.tests)
+        return log_likelihood, accumulate(state, judged, self.tail, self.scales, period / HOUR, tuning)
 
 
 def fit_likelihood(
-    tracked: Tracked, hours: Integers, healthy: Flags, roles: Roles, options: DetectorOptions, tuning: Tuning,
+    tracked: Tracked, hours: Integers, healthy: Flags, options: DetectorOptions, tuning: Tuning,
     earlier: Likelihood | None,
 ) -> Likelihood:  # fmt: skip
     """`earlier` has a mixture to go on from."""
     rng = np.random.default_rng(options.seed)
     chosen = rng.permutation(np.flatnonzero(healthy))[:_TAIL_ROWS]
     residuals, hours = tracked.residuals[chosen], hours[chosen]
-    # A KPI with no history keeps its place, in case cells begin to report it.
     columns = np.flatnonzero(np.isfinite(residuals).any(axis=0)) if earlier is None else earlier.columns
     columns = columns if len(columns) else np.arange(1)
     residuals = _of(residuals, columns)
@@ -68,34 +68,20 @@ def fit_likelihood(
         mixture = _new_mixture(options, *sample.shape).fit(sample, slots)
 
     seen = residuals == residuals
-    complete = np.argsort(-seen[: 2 * _THINNED_ROWS].sum(axis=1), kind="stable")[:_THINNED_ROWS]
-    complete = np.arange(min(len(seen), _THINNED_ROWS))
-    bad = np.append(roles.bad, 0)[columns] * (not options.pooled)
+    counts = seen.sum(axis=1)
+    fullest = np.quantile(counts, 0.9)
 
-    def thinned(count: int, among: Flags) -> tuple[Floats, Integers]:
-        """Rows that have at least `count` of these KPIs, or as many as any has, cut down to that many."""
-        have = seen[:, among].sum(axis=1)
-        rows = np.flatnonzero(have >= min(count, np.quantile(have, 0.9)))[:_THINNED_ROWS]
-        order = np.where(seen[rows] & among, rng.random((len(rows), len(among))), 2)
-        kept = order <= np.minimum(np.sort(order, axis=1)[:, count - 1, None], 1)
-        return np.where(kept, residuals[rows], np.nan), hours[rows]
+    def thinned(count: int) -> Doubles:
+        rows = np.flatnonzero(counts >= min(count, fullest))[:_THINNED_ROWS]
+        order = np.where(seen[rows], rng.random((len(rows), len(columns))), 2)
+        kept = order <= np.sort(order, axis=1)[:, count - 1, None]
+        return -mixture.score_samples(np.where(kept, residuals[rows], np.nan), hours[rows])
 
-    everything = np.ones(len(columns), bool)
-    tail = fit_tail(
-        -mixture.score_samples(residuals, hours),
-        seen.sum(axis=1),
-        hours,
-        lambda count: -mixture.score_samples(*thinned(count, everything)),
-        len(columns),
-    )
-    degradation_tail = fit_tail(
-        tracked.degradation[chosen].astype(np.float64),
-        seen[:, bad != 0].sum(axis=1),
-        hours,
-        lambda count: (np.fmax(thinned(count, bad != 0)[0] * bad, 0) ** 2).sum(axis=1) / 2,
-        max(np.count_nonzero(bad), 1),
-    )
-    return Likelihood(mixture, columns, tail, degradation_tail, bad != 0)
+    tail = fit_tail(-mixture.score_samples(residuals, hours), counts, hours, thinned, len(columns))
+    spreads = np.ones(N_TESTS)
+    # KPIs of quality move together, by as much as the network shows.
+    spreads[QUALITY] = max(np.clip(tracked.tests[chosen, QUALITY], -6, 6).std(), 0.7)
+    return Likelihood(mixture, columns, tail, Scales(spreads, np.ones(N_TESTS)))
 
 
 def _of(residuals: Floats, columns: Integers) -> Floats:

@@ -12,7 +12,7 @@ from cellwatch_models.mixture.lanes import compiled
     LAST_DAY,  # The last record's time in two parts, since float32 cannot hold it whole
     LAST_SECOND,
     HOURS_SEEN,
-    LAST_TRAFFIC,  # The last record's traffic residual
+    OTHER_DAY,  # The evidence, in nats, that today is of the other type than the calendar says
     LOST,  # The condition, while service is lost
     LOSS_ACCEPTED,  # 1 while having no service is the cell's baseline
     EMPTY_RUN,  # Records in a row with nothing on traffic
@@ -25,11 +25,10 @@ from cellwatch_models.mixture.lanes import compiled
     DAY_SIZE,  # The sum of its size over the day so far
     DAY_RECORDS,
     USUAL_SIZE,  # Its mean size on the first of the stable days
-    LIKELIHOOD_EVIDENCE,
-    DEGRADATION_EVIDENCE,
     LAST_SURPRISE,
-    N_SCALARS,
-) = range(20)
+    EVIDENCE,  # The first of four, one for each test
+) = range(18)
+N_SCALARS = EVIDENCE + 4
 SETTLED = 1e6
 
 
@@ -44,6 +43,8 @@ class Memory(NamedTuple):
     trial_level: Floats
     seen: Floats
     """Records of each KPI so far, or SETTLED."""
+    wander: Floats
+    """The small, steady part of each KPI's residual over the last day."""
     drift: Floats
     """The mean residual of the last few hours: of each KPI, and last of the common traffic."""
     volatility: Floats
@@ -51,17 +52,17 @@ class Memory(NamedTuple):
 
 
 def width(n_kpis: int) -> int:
-    return N_SCALARS + 48 + 5 * n_kpis + 2
+    return N_SCALARS + 48 + 6 * n_kpis + 2
 
 
 def parts(state: Floats, p: int) -> Memory:
     """Of one row, or of the transpose of several."""
     a = N_SCALARS
     b = a + 48
-    c = b + 3 * p
+    c = b + 4 * p
     return Memory(
         state[:a], state[a : a + 24], state[a + 24 : b],
-        state[b : b + p], state[b + p : b + 2 * p], state[b + 2 * p : c],
+        state[b : b + p], state[b + p : b + 2 * p], state[b + 2 * p : b + 3 * p], state[b + 3 * p : c],
         state[c : c + p + 1], state[c + p + 1 :],
     )  # fmt: skip
 
@@ -87,4 +88,4 @@ def start_afresh(memory: Memory, idle_hours: np.ndarray, still_lost: bool) -> No
     scalars = memory.scalars
     scalars[IDLE_HOURS] = int(scalars[IDLE_HOURS]) | sum(1 << int(hour) for hour in set(idle_hours))
     scalars[LOSS_ACCEPTED] = still_lost
-    scalars[[LAST_TRAFFIC, LOST]] = scalars[TRIAL_IDLE_HOURS:] = memory.drift[:] = 0
+    scalars[LOST] = memory.wander[:] = scalars[TRIAL_IDLE_HOURS:] = memory.drift[:] = 0

@@ -40,7 +40,7 @@ def fit_network(rows: Rows, roles: Roles, period: int, tuning: Tuning) -> tuple[
     network = network._replace(
         shape=np.ascontiguousarray(_over_cells(profiles.shape * profiles.step[:, None], profiles, 0.0).T),
         weights=weights / max(weights.sum(), 1e-30),
-        weekend=_weekend(fits, weekdays, roles) & bool(tuning.weekends),
+        weekend=_weekend(fits, weekdays, roles),
     )
     fits = fit_all()
     network = network._replace(load_noise=(_load_noise(fits, roles) ** tuning.load_noise).astype(np.float32))
@@ -74,16 +74,14 @@ def _load_noise(fits: list[Fitted], roles: Roles) -> Doubles:
     """Each KPI's spread at each step of load. A step with few records leans on the next one towards the usual load."""
     steps = np.concatenate([fit.load_step.ravel() for fit in fits])
     sizes = np.concatenate([np.moveaxis(np.abs(fit.standardised), 1, -1).reshape(-1, len(roles.form)) for fit in fits])
-    noise = np.ones((LOAD_STEPS, len(roles.form)))
-    usual = int(np.median(steps))
-    overall = np.fmin(np.fmax(sizes, 0), 8).sum(axis=0) / np.maximum((sizes == sizes).sum(axis=0), 1) + 0.05
+    seen, squares = sizes == sizes, np.fmin(np.fmax(sizes, 0), 8) ** 2 + 0.05
+    overall = (squares * seen).sum(axis=0) / np.maximum(seen.sum(axis=0), 1) + 1e-6
+    variance, usual = np.ones((LOAD_STEPS, len(roles.form))), int(np.median(steps))
     for step in sorted(range(LOAD_STEPS), key=lambda step: abs(step - usual)):
-        here = sizes[steps == step]
-        inner = noise[step + np.sign(usual - step)]
-        sums = (np.fmin(np.fmax(here, 0), 8).sum(axis=0) + 0.05 * (here == here).sum(axis=0)) / overall
-        noise[step] = (sums + 30 * inner) / ((here == here).sum(axis=0) + 30)
+        here, inner = steps == step, variance[step + np.sign(usual - step)]
+        variance[step] = ((squares[here] * seen[here]).sum(axis=0) / overall + 30 * inner) / (seen[here].sum(axis=0) + 30)
     # Counts of failures carry their own noise.
-    return np.where((roles.form == FAILURES) | roles.down, 1.0, np.clip(noise, 0.5, 8))
+    return np.where((roles.form == FAILURES) | roles.down, 1.0, np.clip(np.sqrt(variance), 0.5, 8))
 
 
 def _newcomer(profiles: Profiles, network: Network) -> Profiles:

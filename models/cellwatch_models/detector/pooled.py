@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cellwatch_models.detector.directions import N_TESTS
 from cellwatch_models.detector.explanation import RANGE_SPREADS
 from cellwatch_models.detector.habits import DOWN_SHARE
 from cellwatch_models.detector.memory import N_SCALARS
@@ -69,7 +70,7 @@ class Pooled:
         blame[:, roles.form == UNSCORED] = 0
         usual = (_restore(mean + side * RANGE_SPREADS * deviation, roles) for side in (0, -1, 1))
         never, top = np.zeros(n, bool), blame.argmax(axis=1).astype(np.int16)
-        nothing, forever = np.zeros(n, np.float32), np.full(n, np.inf, np.float32)
+        nothing, forever = np.zeros((n, N_TESTS), np.float32), np.full(n, np.inf, np.float32)
         return Tracked(
             residuals.astype(np.float32), nothing, forever, condition, never, never, top, blame.astype(np.float32), *usual
         )

@@ -226,7 +226,7 @@ def _traffic_spread(traffic: Floats, tuning: Tuning) -> Floats:
     weights = (tuning.own_side * sides + (1 - tuning.own_side) / 2 * seen).astype(np.float32)
     # The worst day may have been a fault.
     by_day = total(squares, (3, 4))
-    if traffic.shape[2] > 4:
+    if traffic.shape[2] > 4 and tuning.worst:
         weights *= by_day < by_day.max(axis=2, keepdims=True)
     for clip in (9, 9, 36):
         usual = total(weights * np.minimum(squares, clip * usual)) / np.maximum(total(weights), 1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from numpy.typing import NDArray
 import numpy as np
 
-from cellwatch_models.detector.memory import LAST_TRAFFIC, Memory
+from cellwatch_models.detector.memory import OTHER_DAY, Memory
 from cellwatch_models.detector.profiles import LEAST_LEVEL, LOAD_STEPS, LOWEST_LOAD, SPREAD_PARTS, SPREAD_UNIT, Network, Profiles
 from cellwatch_models.detector.roles import FAILURES, LARGEST, OFFSET, PLAIN, ROOTED, UNSCORED, Doubles, Floats, Roles
 from cellwatch_models.detector.tuning import Tuning
@@ -18,8 +18,7 @@ _LARGEST_RESIDUAL = 1e6
 class Moment(NamedTuple):
     cell: int
     """The row of its profile."""
-    second: int
-    """Of the local day."""
+    slot: int
     hour: int
     weekend: int
     hours: float
@@ -70,14 +69,36 @@ def read(values: Floats, roles: Roles, work: Work) -> None:
 
 
 @compiled
+def _other_day_share(memory: Memory) -> float:
+    """The chance that today is a holiday, or a working day at a weekend. One day in twenty is."""
+    evidence = memory.scalars[OTHER_DAY]
+    return 1 / (1 + math.exp(3 - evidence)) if evidence > 0 else 0.0
+
+
+@compiled
+def weigh_day_type(at: Moment, traffic: float, profiles: Profiles, network: Network, memory: Memory, tuning: Tuning) -> float:
+    """Learn from the traffic which type of day this is. Returns the traffic's spread on the side that it lies."""
+    spread, other = np.float64(profiles.traffic_spread[at.cell, int(traffic > 0), at.hour]), 0.0
+    for j in range(len(network.weights)):
+        other += network.weights[j] * profiles.step[at.cell, j] * profiles.weekend[at.cell, at.hour, j]
+    other = -other if at.weekend else other
+    if traffic == traffic:
+        by_calendar = traffic + _other_day_share(memory) * other
+        evidence = clip(other * (2 * by_calendar - other) / (2 * spread * spread), -3.0, 3.0)
+        kept = memory.scalars[OTHER_DAY] * (1 - 0.1 * at.hours) if at.slot and at.gap < 6 else 0.0
+        memory.scalars[OTHER_DAY] = clip(kept + tuning.holidays * at.hours * evidence, 0.0, 7.0)
+    return spread
+
+
+@compiled
 def expect(at: Moment, profiles: Profiles, memory: Memory, roles: Roles, work: Work) -> None:
     slots = profiles.shape.shape[1]
-    slot = at.second * slots // 86400
-    place = (slot + 0.5) * 24 / slots + 23.5
+    place = (at.slot + 0.5) * 24 / slots + 23.5
     before, onward = int(place) % 24, place - int(place)
-    shape, slope, step = profiles.shape[at.cell, slot], profiles.slope[at.cell], profiles.step[at.cell]
+    shape, slope, step = profiles.shape[at.cell, at.slot], profiles.slope[at.cell], profiles.step[at.cell]
     early, late = profiles.weekend[at.cell, before], profiles.weekend[at.cell, (before + 1) % 24]
-    early_share, late_share, shift = at.weekend * (1 - onward), at.weekend * onward, np.float64(memory.shape[at.hour])
+    weekend = abs(at.weekend - _other_day_share(memory))
+    early_share, late_share, shift = weekend * (1 - onward), weekend * onward, np.float64(memory.shape[at.hour])
     for j in range(len(step)):
         centre = step[j] * (shape[j] + early_share * early[j] + late_share * late[j]) + slope[j] * shift
         work.centre[j] = clip(centre + 1, OFFSET**0.25, LARGEST) if roles.form[j] == ROOTED else centre
@@ -139,7 +160,7 @@ def standardise(
 ) -> None:  # fmt: skip
     """Each KPI's residual given the common traffic, and the common traffic's own, in spreads."""
     p = len(roles.form)
-    traffic_spread = profiles.traffic_spread[at.cell, int(traffic > 0), at.hour]
+    traffic_spread = weigh_day_type(at, traffic, profiles, network, memory, tuning)
     known = traffic if weight > 0 else 0.0
     # With traffic KPIs missing, part of the common residual is unknown.
     unknown = traffic_spread**2 * (clip(0.1 * (1 / weight - 1), 0.0, 1.0) if weight > 0 else 1.0)
@@ -169,24 +190,12 @@ def standardise(
 
 
 @compiled
-def shape_for_mixture(at: Moment, memory: Memory, roles: Roles, tuning: Tuning, work: Work, out: Floats) -> float:
-    """Write the residuals as the mixture sees them. Returns how far the KPIs that have a bad side lean to it."""
-    p = len(roles.form)
+def temper(load: float, memory: Memory, roles: Roles, tuning: Tuning, work: Work, out: Floats) -> None:
+    """Leave in each residual only what matters, and write it compressed, as the mixture sees it."""
+    p, users = len(roles.form), load / (load + tuning.few_users) if load > 0 else 1.0
     for j in range(p):
-        if roles.bad[j] * work.z[j] < -tuning.good_side:
-            work.z[j] = -tuning.good_side * roles.bad[j]
-    traffic, last = work.z[p], memory.scalars[LAST_TRAFFIC]
-    memory.scalars[LAST_TRAFFIC] = traffic
-    # Ordinary ups and downs persist. A fault does not, or its end would be a surprise too.
-    persists = tuning.carry_over if at.gap < 1.5 * at.hours and last == last else 0.0
-    if persists and (abs(last) < 3 or last * traffic > 9):
-        work.z[p] = (traffic - persists * clip(np.float64(last), -2.0, 2.0)) / math.sqrt(1 - persists**2)
+        z = work.z[j] * (users if roles.quality[j] else 1.0) - tuning.wander * memory.wander[j]
+        work.z[j] = -tuning.good_side * roles.bad[j] if roles.bad[j] * z < -tuning.good_side else z
     for j in range(p + 1):
         over = work.z[j] / tuning.knee
         out[j] = work.z[j] / math.sqrt(math.sqrt(1 + over * over))
-    work.z[p] = traffic
-    leaning = 0.0
-    for j in range(p):
-        worse = roles.bad[j] * out[j]
-        leaning += worse * worse if worse > 0 else 0.0
-    return leaning / 2

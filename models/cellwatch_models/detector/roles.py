@@ -46,6 +46,8 @@ class Roles(NamedTuple):
     carried: Flags
     """The cell carries no traffic when all of these are zero."""
     load: Flags
+    quality: Flags
+    """A throughput or a measure of the radio, with a bad side."""
     needs_users: Flags
     """It can only be measured while the cell has users."""
     down: Flags
@@ -87,6 +89,7 @@ def assign_roles(kpis: Sequence[Kpi], rows: Rows) -> Roles:
         demand=having(*_DEMAND),
         carried=carried,
         load=having(Topic.LOAD) & ~carried,
+        quality=np.array([kpi.topic in (Topic.THROUGHPUT, Topic.RADIO) for kpi in kpis]) & (bad != 0),
         needs_users=np.array(needs_users) & ~carried,
         down=np.array([kpi.kind in (Kind.AVAILABILITY, Kind.DOWNTIME) for kpi in kpis]),
         planned=np.array([kpi.kind is Kind.PLANNED_DOWNTIME for kpi in kpis]),

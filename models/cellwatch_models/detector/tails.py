@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cellwatch_models.detector.cube import smoothed
-from cellwatch_models.detector.roles import Doubles, Floats, Integers
+from cellwatch_models.detector.roles import Doubles, Integers
+from cellwatch_models.mixture.lanes import compiled
 
 _TAIL = 0.1
 _AT_TAIL = -math.log(_TAIL)
@@ -26,17 +27,19 @@ class Tail(NamedTuple):
     scale: Doubles
     shape: float
 
-    def surprise(self, statistic: Doubles, counts: Integers, hours: Integers) -> Doubles:
-        excess = ((statistic - self.centre[counts]) / self.unit[counts] - self.start[hours]) / self.scale[hours]
-        beyond = np.minimum(excess, 0) + np.log1p(self.shape * np.maximum(excess, 0)) / self.shape
-        # Below the tail it falls smoothly towards 0, and still ranks records.
-        surprise: Doubles = np.where(beyond > 0, _AT_TAIL + beyond, _AT_TAIL * np.exp(np.minimum(beyond, 0) / _AT_TAIL))
-        return surprise * (counts > 0)
-
     def statistic_at(self, surprise: float, count: int) -> Doubles:
         excess = math.expm1(min(self.shape * (surprise - _AT_TAIL), 50)) / self.shape
         statistic: Doubles = (self.start + excess * self.scale) * self.unit[count] + self.centre[count]
         return statistic
+
+
+@compiled
+def surprise_of(tail: Tail, statistic: float, count: int, hour: int) -> float:
+    excess = float(((statistic - tail.centre[count]) / tail.unit[count] - tail.start[hour]) / tail.scale[hour])
+    # Below the tail it falls smoothly towards 0, and still ranks records.
+    if excess < 0:
+        return _AT_TAIL * math.exp(excess / _AT_TAIL)
+    return _AT_TAIL + math.log(1 + tail.shape * excess) / tail.shape
 
 
 def fit_tail(

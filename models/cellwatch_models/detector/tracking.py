@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from cellwatch_models.detector import learning, residuals
 from cellwatch_models.detector.conditions import OUTAGE, PLANNED, RESTING, SERVING, SLEEPING, diagnose
+from cellwatch_models.detector.compiling import source_digest
+from cellwatch_models.mixture.lanes import compiled
+from cellwatch_models.detector.directions import N_TESTS, test_directions
 from cellwatch_models.detector.cube import DAY, HOUR
 from cellwatch_models.detector.explanation import apportion, usual_ranges
 from cellwatch_models.detector.memory import CHANGE_HOURS, HOURS_SEEN, LAST_DAY, LAST_SECOND, SETTLED, compiled_parts
@@ -25,7 +28,8 @@ class Tracked(NamedTuple):
 
     residuals: Floats
     """(n, p + 1): each KPI's given the common traffic, and then the common traffic's."""
-    degradation: Floats
+    tests: Floats
+    """(n, N_TESTS)"""
     gap: Floats
     """Hours since the cell's last record."""
     condition: NDArray[np.uint8]
@@ -45,7 +49,8 @@ def track(
     told = n if explain else 0
     out = Tracked(
         np.empty((n, p + 1), np.float32),
-        *np.empty((2, n), np.float32),
+        np.empty((n, N_TESTS), np.float32),
+        np.empty(n, np.float32),
         np.empty(n, np.uint8),
         *np.empty((2, n), np.bool_),
         np.empty(told, np.int16),
@@ -54,11 +59,11 @@ def track(
     # Numba compiles anew for each layout, and for arrays that are read-only.
     cells, times, local_times = (np.require(array, np.int64, "CW") for array in (rows.cells, rows.times, rows.local_times))
     values, work = np.require(rows.values, np.float32, "CW"), np.zeros((len(Work._fields), p + 1))
-    _track(state, cells, times, local_times, values, roles, network, profiles, period / HOUR, tuning, work, out)
+    _entry(state, cells, times, local_times, values, roles, network, profiles, period / HOUR, tuning, work, out)
     return out
 
 
-@njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+@compiled
 def _track(
     state: Floats, cells: Integers, times: Integers, local_times: Integers, values: Floats,
     roles: Roles, network: Network, profiles: Profiles, hours: float, tuning: Tuning, space: Doubles, out: Tracked,
@@ -71,7 +76,7 @@ def _track(
         gap = (times[i] - (int(scalars[LAST_DAY]) * DAY + int(scalars[LAST_SECOND]))) / HOUR
         scalars[LAST_DAY], scalars[LAST_SECOND] = times[i] // DAY, times[i] % DAY
         second, weekend = local_times[i] % DAY, network.weekend[(local_times[i] // DAY + 3) % 7]
-        at = Moment(min(cells[i], len(profiles.level) - 1), second, second // HOUR, int(weekend), hours, max(gap, hours))
+        at = Moment(min(cells[i], len(profiles.level) - 1), second * profiles.shape.shape[1] // DAY, second // HOUR, int(weekend), hours, max(gap, hours))
         is_learning = scalars[HOURS_SEEN] < network.hours_to_learn
         unsettled = False
         for j in range(p):
@@ -95,7 +100,8 @@ def _track(
             # Without traffic the other KPIs mean nothing.
             for j in range(p + (condition == PLANNED or condition == RESTING)):
                 work.z[j] = work.raw[j] = work.z[j] if condition == SERVING and roles.down[j] else math.nan
-        out.degradation[i] = residuals.shape_for_mixture(at, memory, roles, tuning, work, out.residuals[i])
+        residuals.temper(load, memory, roles, tuning, work, out.residuals[i])
+        test_directions(at, profiles, network, roles, tuning, work, out.tests[i])
         if len(out.top_kpi):
             out.top_kpi[i] = apportion(condition, network, memory, roles, work, out.blame[i])
 
@@ -108,3 +114,15 @@ def _track(
             rebaselined = learning.track_change(at, changed, memory, roles, network, work)
         out.gap[i], out.learning[i], out.rebaselined[i] = at.gap, is_learning, rebaselined
         out.condition[i] = SERVING if condition == RESTING else condition
+
+
+def _compile(digest: int):  # type: ignore[no-untyped-def]
+    @njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)  # type: ignore[untyped-decorator]
+    def entry(state, cells, times, local_times, values, roles, network, profiles, hours, tuning, space, out):  # type: ignore[no-untyped-def]
+        if digest:
+            _track(state, cells, times, local_times, values, roles, network, profiles, hours, tuning, space, out)
+
+    return entry
+
+
+_entry = _compile(source_digest())

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 
 class Tuning(NamedTuple):
+    # Profiles
     common_traffic: float = 1.0
     """0 judges each KPI alone, and not given the traffic that the cell carries."""
     load_noise: float = 1.0
@@ -12,33 +13,46 @@ class Tuning(NamedTuple):
     """The days' worth of weight that a cell's overall spread has in its spread at one hour."""
     own_side: float = 0.6
     """How far the spread of traffic below its profile is set apart from the spread above."""
-    weekends: float = 1.0
-    """0 gives every day of the week the same profile."""
+    weekend_doubt: float = 5.0
+    """A weekend's effect must be this many times its own noise, in variance, before any of it is believed."""
+    holidays: float = 1.0
+    """How fast a day's traffic may show that it is of the other type of day. 0 trusts the calendar."""
+    half_life_days: float = 8.0
+    """A day this much older has half the weight in the centre."""
     smoothing: float = 0.5
     """How far a slot's centre moves to its neighbours', when the difference may be noise."""
+
+    # Residuals
     least_share: float = 0.7
     """The share of a KPI's least change that is added to its spread."""
     good_side: float = 1.0
     """An improvement counts as at most this many spreads."""
-    knee: float = 2.0
+    knee: float = 3.0
     """Residuals beyond this many spreads are compressed, so that one wild KPI does not outweigh several that agree."""
-    carry_over: float = 0.3
-    """The share of the previous period's traffic residual that is expected to persist."""
-    level_hours: float = 72.0
-    """The time constant with which levels follow growth. KPIs with a bad direction take three times as long."""
-    volatility_hours: float = 50.0
-    shape_days: float = 14.0
-    change_trip: float = 2.5
-    """A KPI that has averaged this many spreads for some hours has changed, and learning stops."""
+    few_users: float = 0.05
+    """At this share of the cell's traffic, throughput and radio quality count half."""
     dither: float = 0.1
     """The variance of the noise that keeps the mixture from collapsing on ties."""
-    evidence_hours: float = 4.5
+
+    # Learning
+    level_hours: float = 72.0
+    """The time constant with which levels follow growth. KPIs with a bad direction take three times as long."""
+    volatility_hours: float = 40.0
+    shape_days: float = 14.0
+    wander: float = 0.7
+    """The share of a KPI's small, steady residual over the last day that is expected to go on."""
+    change_trip: float = 3.0
+    """A KPI that has averaged this many spreads for some hours has changed, and learning stops."""
+
+    # Evidence
+    evidence_hours: float = 8.0
     """The time constant with which past surprises fade. Near 0, each period stands alone."""
-    evidence_reference: float = 1.5
-    evidence_cap: float = 10.0
-    degradation: float = 1.0
-    """The weight of the one-sided test beside the mixture's log-likelihood."""
-    a: float = 0.0
-    b: float = 0.0
-    c: float = 0.0
+    evidence_reference: float = 2.0
+    traffic_test: float = 0.5
+    """This and the next three weigh the directed tests. This one adds to the surprise of the log-likelihood."""
+    worst_kpi_test: float = 1.2
+    quality_test: float = 1.2
+    other_hour_test: float = 1.0
+    worst: float = 0.0
     d: float = 0.0
+    sq: float = 0.7
