@@ -69,17 +69,19 @@ def test_the_settings_file_and_the_zone_reach_the_model(run, file, registry, tmp
     assert "users" not in info.groups[0].inputs
 
 
-def test_files_and_stored_history_give_the_same_model_without_confirmed_faults(run, file, registry, tmp_path):
+def test_files_and_stored_history_give_the_same_model_without_known_faults(run, file, registry, tmp_path):
     History(tmp_path / "data").write_values(BATCH)
     cell, writes = BATCH["cell_id"][0], Writes()
-    for verdict, day in (("real", 1), ("false", 3)):
-        times = {"started_at": START + timedelta(day), "resolved_at": START + timedelta(day, hours=10)}
+    for verdict, day, hours in (("real", 1, 10), ("false", 2, 20), (None, 3, 5), (None, 4, 30)):
+        times = {"started_at": START + timedelta(day), "resolved_at": START + timedelta(day, hours=hours)}
         facts = {"kind": "outage", "severity": "critical", "state": "resolved", "summary": "", "subject": cell}
-        put_incident(writes, Incident(id=verdict, verdict=verdict, cells=[cell], **times, **facts))
+        put_incident(
+            writes, Incident(id=str(day), verdict=verdict, resolution="recovered", cells=[cell], **times, **facts)
+        )
     with closing(open_store(quick_settings(data=tmp_path / "data"))) as store:
         store.control.write(writes)
-    assert "Left out 10 records" in run("train", file)
-    assert "Left out 10 records" in run("train")
+    assert "Left out 40 records" in run("train", file)
+    assert "Left out 40 records" in run("train")
     assert_same_model(*map(registry.load, registry.versions()))
 
 
@@ -121,7 +123,7 @@ def test_too_little_data_is_one_plain_line(file, tmp_path, registry):
     command = [sys.executable, "-m", "cellwatch", "train", file, "--data", tmp_path / "data"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 1
-    assert result.stderr.splitlines()[-1].startswith("cellwatch: Expected at least a day of records, got 7 periods")
+    assert result.stderr.splitlines()[-1].startswith("cellwatch: Expected at least 36 hours of records")
     assert registry.versions() == []
 
 

@@ -42,10 +42,9 @@ def test_order_repeats_split_counters_and_jitter_change_nothing(batch, model):
     assert_same_model(fit(batch.with_columns(TIME + 7 * 60)), model)
 
 
-def test_wrong_dates_do_not_stretch_the_span(batch, model):
+def test_wrong_dates_change_nothing(batch, model):
     strays = batch.head(2).with_columns(timestamp=pl.Series([0, 4_000_000_000]))
-    stretched = fit(stack([batch, strays]))
-    assert (stretched.first, stretched.last) == (model.first, model.last)
+    assert_same_model(fit(stack([batch, strays])), model)
 
 
 def test_the_last_correction_wins(batch, model):
@@ -60,6 +59,12 @@ def test_reporting_counts_only_periods_that_were_due(batch):
     reporting = fit(batch.filter(~absent, ~feed_gap)).groups["main"].reporting
     assert reporting[0].tolist() == [0] * 3 + [100] * 21
     assert (reporting[1:] == 100).all()
+
+
+def test_a_retired_cell_is_not_expected():
+    batch = history(3, 21)
+    gone = (batch["cell_id"].min() == CELL) & (batch["timestamp"].max() - 7 * DAY < TIME)
+    assert fit(batch.filter(~gone)).groups["main"].reporting[:, 0].tolist() == [0, 100, 100]
 
 
 def test_records_without_a_modelled_kpi_are_not_reports(batch):

@@ -91,8 +91,8 @@ def train(
 
 
 def _excluded(settings: "Settings") -> Sequence["Window"]:
-    from cellwatch.pipeline.windows import excluded_spans
     from cellwatch.store.opening import EMBEDDED_STORE, open_store
+    from cellwatch.training.exclusions import excluded_spans
 
     if settings.redis is None and not (settings.data / EMBEDDED_STORE).exists():
         return []

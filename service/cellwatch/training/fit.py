@@ -30,7 +30,7 @@ Progress = Callable[[str, float], None]
 """Told the stage that has begun, and how much of the whole is done."""
 
 MAX_GROUPS = 200
-SAMPLE_VALUES = 24_000_000
+SAMPLE_VALUES = 12_000_000
 SHARD_VALUES = 6_000_000
 _NARROWEST = 24
 """A record with fewer KPIs is counted as this many values, for its id, its times and the detector's work on it."""
@@ -115,7 +115,7 @@ def _established_cells(census: Census | None) -> tuple[Census, list[str]]:
     established = census.cells["records"] >= _LEAST_RECORDS
     if not established.any():
         raise InputError(
-            f"Expected at least a day of records for each cell, got at most {census.cells['records'].max()!s} a cell. "
+            f"Expected days of records for each cell, got at most {census.cells['records'].max()!s} a cell. "
             "Train on more history: two weeks is best."
         )
     strays = (~established).sum()
@@ -160,7 +160,8 @@ class _GroupFitter:
     def fit(self) -> GroupModel:
         self.progress("describing KPIs", 0.0)
         choice, sample = self._sample()
-        self.span = self._checked_span(sample)
+        self.span = int(sample.times.min()), int(sample.times.max())
+        self._note_if_brief(sample)
         kpis = describe_kpis(choice, sample.values, self.period, self.settings)
         cells = self.family.cells
         detector = Detector.fit(
@@ -176,7 +177,9 @@ class _GroupFitter:
         if detector.n_cells < cells.height:
             detector, tally = self._profile_every_cell(detector, choice)
         self.records = int(tally.by_hour.sum())
-        ids, reporting = cells.select("cell_id", "site_id"), tally.reporting(sample)
+        # Or the model would bring back cells that the service has retired. A candidate ends a day before the present.
+        gone_after = max(self.settings.incidents.retire_days - 1, 1) * _DAY
+        ids, reporting = cells.select("cell_id", "site_id"), tally.reporting(sample, gone_after)
         return GroupModel(self.family.name, detector, ids, reporting, tally.means, choice.inputs, choice.ratios)
 
     def _sample(self) -> tuple[Choice, Rows]:
@@ -207,23 +210,13 @@ class _GroupFitter:
         cells = sample_cells(self.family.cells, _records_in(SAMPLE_VALUES, len(columns)), at_least=4)
         return read_rows(self.spool.select(cells, columns), self.period)
 
-    def _checked_span(self, sample: Rows) -> tuple[int, int]:
-        periods = np.unique(sample.times)
-        # A period with no other near it is a wrong date.
-        close = np.diff(periods, prepend=-np.inf, append=np.inf) < _DAY
-        periods = periods[close[:-1] | close[1:]]
-        if len(periods) < 24 or periods[-1] - periods[0] + self.period < _DAY:
-            raise TooLittleHistoryError(
-                f"Expected at least a day of records, got {len(periods):,} periods of {self.period // 60} min. "
-                "Train on more history: two weeks is best."
-            )
+    def _note_if_brief(self, sample: Rows) -> None:
         days = len(np.unique(sample.local_times // _DAY))
         if days < 7:
             self.notes.append(
                 f"Group {self.family.name} has records from only {days} of the week's days, so its thresholds are "
                 "rough. Two weeks of history are best."
             )
-        return int(periods[0]), int(periods[-1])
 
     def _warm_start(self, kpis: tuple[Kpi, ...]) -> Detector | None:
         training = self.settings.training

@@ -14,6 +14,7 @@ from cellwatch.scoring.model import Model, snap
 from cellwatch.scoring.scorer import Scorer
 from cellwatch.simulation.faults import plant
 from cellwatch.store.incidents import seconds
+from cellwatch.training.exclusions import ABSENCES
 from cellwatch.training.shards import sample_cells
 from cellwatch_models.detector import Level
 
@@ -104,8 +105,9 @@ def _alarms(model: Model, records: Batch) -> pl.DataFrame:
 
 
 def _incidents(model: Model, records: Batch, since: int, settings: Settings) -> int:
+    """Less those about absent records, since what was left out of the day looks absent."""
     return sum(
-        incident.resolved_at is None or seconds(incident.resolved_at) > since
+        incident.kind not in ABSENCES and (incident.resolved_at is None or seconds(incident.resolved_at) > since)
         for incident in (replay(model, records, settings).incidents if model.groups else ())
     )
 

@@ -20,7 +20,7 @@ def learn_period(records: pl.DataFrame) -> int:
         .with_columns(minutes=(pl.col("seconds") + 30) // 60)
     )
     if steps.is_empty():
-        raise InputError("Expected at least a day of records for each cell, got one period. Train on more history.")
+        raise InputError("Expected days of records for each cell, got one period. Train on more history.")
     # Files of different counters may stamp one record seconds apart, so such steps count only when they prevail.
     if (steps["minutes"] > 0).sum() >= 0.2 * steps.height:
         steps = steps.filter(pl.col("minutes") > 0)

@@ -7,12 +7,12 @@ from statistics import median
 
 from cellwatch.config.settings import Settings
 from cellwatch.errors import NotFoundError
-from cellwatch.pipeline.windows import excluded_spans
 from cellwatch.store.history import History
 from cellwatch.store.interface import Store
 from cellwatch.store.registry import Activation, CorruptModelError, ModelInfo, Registry
 from cellwatch.training.candidate import train_candidate
 from cellwatch.training.child import Child, ChildFailedError
+from cellwatch.training.exclusions import excluded_spans
 from cellwatch.training.gate import DAY
 from cellwatch.training.status import Outcome, Result, State, TrainingStatus, record_status, training_status
 

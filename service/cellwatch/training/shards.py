@@ -19,6 +19,7 @@ from cellwatch.training.kpis import Choice
 from cellwatch.training.spool import Selection
 from cellwatch_models.detector import Detector, Rows
 
+_STRAY_SECONDS = 3 * 86_400
 _MOST_THREADS = 8
 _CONNECT_SECONDS = 20
 
@@ -32,7 +33,8 @@ class Tally:
     means: NDArray[np.float32]
     """(cells, p)"""
     first: NDArray[np.int64]
-    """(cells,) The first timestamp."""
+    last: NDArray[np.int64]
+    """(cells,) With `first`, the timestamps at the ends of each cell's records."""
 
     @classmethod
     def of(cls, rows: Rows) -> "Tally":
@@ -46,22 +48,27 @@ class Tally:
             values, seen = rows.values[start:end], present[start:end]
             with np.errstate(invalid="ignore"):
                 means[cell] = np.where(seen, values, 0).sum(axis=0, dtype=np.float64) / seen.sum(axis=0)
-        return cls(by_hour.reshape(cells, 24).astype(np.int32), means, rows.times[edges[:-1]])
+        return cls(
+            by_hour.reshape(cells, 24).astype(np.int32), means, rows.times[edges[:-1]], rows.times[edges[1:] - 1]
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Tally"]) -> "Tally":
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
-    def reporting(self, sample: Rows) -> NDArray[np.uint8]:
+    def reporting(self, sample: Rows, gone_after: float) -> NDArray[np.uint8]:
         """(cells, 24) In percent of the periods since each cell's first in which any of the sample reported.
 
-        So neither a gap in the whole feed nor the time before a cell was built counts against it.
+        So neither a gap in the whole feed nor the time before a cell was built counts against it. A cell that has been
+        silent for the last `gone_after` seconds is not expected at all.
         """
         periods, index = np.unique(sample.times, return_index=True)
         hours = sample.local_times[index] // 3600 % 24
         by_hour = (periods[hours == hour] for hour in range(24))
         due = np.stack([len(times) - np.searchsorted(times, self.first) for times in by_hour], axis=1)
-        return np.rint(np.minimum(100 * self.by_hour / np.maximum(due, 1), 100)).astype(np.uint8)
+        percent = np.rint(np.minimum(100 * self.by_hour / np.maximum(due, 1), 100)).astype(np.uint8)
+        percent[self.last < periods[-1] - gone_after] = 0
+        return percent
 
 
 def read_rows(selection: Selection, period: int) -> Rows:
@@ -69,7 +76,15 @@ def read_rows(selection: Selection, period: int) -> Rows:
     records = snap(selection.read(), period)
     rows = _by_cell(records, selection)
     in_order = np.all((np.diff(rows.times) > 0) | (np.diff(rows.cells) > 0))
-    return rows if in_order else _by_cell(merge_records(records), selection)
+    return _without_strays(rows if in_order else _by_cell(merge_records(records), selection))
+
+
+def _without_strays(rows: Rows) -> Rows:
+    """A record that is days from all its cell's others has a wrong date, and must not pass for the cell's latest."""
+    close = (np.diff(rows.times) < _STRAY_SECONDS) & (np.diff(rows.cells) == 0)
+    steady = np.append(close, False) | np.append(False, close)
+    kept = steady | (np.bincount(rows.cells, steady) == 0)[rows.cells]
+    return rows if kept.all() else rows.take(kept)
 
 
 def _by_cell(records: pl.DataFrame, selection: Selection) -> Rows:
