@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from cellwatch.config.settings import Settings
 from cellwatch.errors import CellwatchError, NotFoundError
+from cellwatch.pipeline.models import activation, read_version
 from cellwatch.pipeline.places import load_inventory
 from cellwatch.scoring.model import Model
 from cellwatch.store.history import History
@@ -27,14 +28,15 @@ class Deployment:
         self.model_error: str | None = None
         self._version: str | None = None
         self._info: ModelInfo | None = None
-        self._load = lru_cache(maxsize=1)(self.registry.load)
+        self._load = lru_cache(maxsize=1)(lambda version: read_version(settings.data, version, Registry.load))
 
     def active(self) -> tuple[str | None, ModelInfo | None]:
         """The active version and its description. If the files are damaged, what was last known of them."""
         try:
-            self._version = version = self.registry.active_version()
+            active = activation(self.settings.data)
+            self._version = version = active.version if active else None
             if version and (self._info is None or self._info.version != version):
-                self._info = self.registry.describe(version)
+                self._info = read_version(self.settings.data, version, Registry.describe)
             self.model_error = None
         except (CellwatchError, OSError) as error:
             if str(error) != self.model_error:

@@ -8,6 +8,7 @@ from cellwatch.notify.status import ReceiverState, receiver_states
 from cellwatch.operations.deployment import NO_MODEL, Deployment
 from cellwatch.pipeline import correlate
 from cellwatch.pipeline.progress import DataClock, data_clocks, progress
+from cellwatch.pipeline.trouble import failures
 from cellwatch.records.conventions import Conventions
 from cellwatch.store.incidents import OPEN
 from cellwatch.store.registry import ModelInfo
@@ -55,7 +56,7 @@ def status(deployment: Deployment) -> Status:
     leases = store.control.leases()
     receivers = receiver_states(deployment.settings, store)
 
-    advice = [*filter(None, [deployment.model_error]), *store.warnings()]
+    advice = [*filter(None, [deployment.model_error]), *failures(leases), *store.warnings()]
     if version is None:
         advice.insert(0, NO_MODEL)
     elif not done.counters["records_queued"]:

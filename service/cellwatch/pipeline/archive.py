@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 
 from cellwatch.pipeline.frames import score_frame
+from cellwatch.pipeline.trouble import log_failure, show_failure
 from cellwatch.records.batch import Batch
 from cellwatch.records.merge import stack
 from cellwatch.scoring.group_scorer import Scored
 from cellwatch.store.history import History
-from cellwatch.store.interface import Advance, Partition, Writes
+from cellwatch.store.interface import Advance, Partition, StaleOffsetError, Writes
 
 _READER = "archive"
 _MOST_ROWS = 100_000
@@ -35,17 +36,27 @@ class _Load:
 
 
 class Archive:
-    """Writes happen on another thread, one at a time. After a crash they are repeated, which readers do not see."""
+    """Writes happen on another thread, one at a time. After a crash they are repeated, which readers do not see.
 
-    def __init__(self, partition: Partition, history: History) -> None:
-        self._partition, self._history = partition, history
+    Scoring does not wait for a history that refuses a write. The archive falls behind: it takes no more, and tries that
+    write until it succeeds. The log keeps the rest, to be replayed into a new archive.
+    """
+
+    def __init__(self, partition: Partition, history: History, control: Partition) -> None:
+        self._partition, self._history, self._control = partition, history, control
+        self.is_behind = False
+        self._refused: _Load | None = None
         self.offset = partition.offset(_READER)
         self._load: _Load | None = None
         self._writing: Future[None] | None = None
         self._written_at = 0.0
 
+    @property
+    def can_catch_up(self) -> bool:
+        return self.is_behind and not (self._writing or self._refused)
+
     def add(self, through: int, batch: Batch | None, model: str | None, results: list[Scored]) -> None:
-        if through > self.offset:
+        if through > self.offset and not self.is_behind:
             load = self._load = self._load or _Load(through)
             load.through = through
             if batch is not None:
@@ -56,7 +67,9 @@ class Archive:
     def write_if_due(self, *, idle: bool) -> None:
         if self._writing and self._writing.done():
             self._wait()
-        if load := self._load:
+        if self._refused and not self._writing and time.monotonic() - self._written_at >= _IDLE_SECONDS:
+            self._start()
+        elif load := self._load:
             now = time.monotonic()
             full = load.rows >= _MOST_ROWS or len(load.values) >= _MOST_ENTRIES
             if full or now - load.since >= _LONGEST_SECONDS or (idle and now - self._written_at >= _IDLE_SECONDS):
@@ -68,7 +81,7 @@ class Archive:
 
     def _start(self) -> None:
         self._wait()
-        if load := self._load:
+        if load := self._refused or self._load:
             self._load, self._written_at = None, time.monotonic()
             self._writing = _writer.submit(self._write, load)
 
@@ -76,17 +89,32 @@ class Archive:
         if self._writing:
             self._writing.result()
             self._writing = None
+            if self._refused:
+                self.is_behind, self._load = True, None
 
     def _write(self, load: _Load) -> None:
+        # A worker that was frozen would put old values over their corrections.
+        if self._partition.offset(_READER) != self.offset:
+            raise StaleOffsetError
+        try:
+            self._write_history(load)
+        except Exception as error:
+            self._refused = load
+            log_failure("history", error)
+            show_failure(self._control, "history", str(error))
+            return
+        self._partition.write(Writes(advance=Advance(_READER, self.offset, load.through)))
+        self.offset, self._refused = load.through, None
+
+    def _write_history(self, load: _Load) -> None:
         if load.values:
             self._history.write_values(stack(load.values))
+            load.values = []
         by_group = sorted(load.scores, key=lambda item: (item[0], item[1].group.name))
         for (model, _), items in groupby(by_group, key=lambda item: (item[0], item[1].group.name)):
             _, results, ids = zip(*items, strict=True)
             frame = score_frame(_joined(results), pl.concat(ids), ranges=True)
             self._history.write_scores(frame.with_columns(model=pl.lit(model)))
-        self._partition.write(Writes(advance=Advance(_READER, self.offset, load.through)))
-        self.offset = load.through
 
 
 def _joined(results: tuple[Scored, ...]) -> Scored:

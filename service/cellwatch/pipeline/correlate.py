@@ -1,66 +1,46 @@
 """The correlate stage: the one reader of all findings, and the one writer of incidents and the outbox."""
 
+import json
 import logging
 import time
-from collections import Counter, deque
+from collections import Counter
 from datetime import UTC, datetime, timedelta
+
+from polars.exceptions import PanicException
 
 from cellwatch import metrics
 from cellwatch.config.settings import Settings
-from cellwatch.errors import UnavailableError
+from cellwatch.errors import CellwatchError, UnavailableError
 from cellwatch.incidents import snapshot
 from cellwatch.incidents.actions import AcceptNormal, Deed
 from cellwatch.incidents.correlator import Correlator
 from cellwatch.incidents.findings import Period
 from cellwatch.pipeline import entries
-from cellwatch.pipeline.checkpointing import CheckpointTimer
+from cellwatch.pipeline.checkpointing import Checkpointer
 from cellwatch.pipeline.desk import Desk
-from cellwatch.pipeline.entries import Manifest, Outcome, Tick
+from cellwatch.pipeline.entries import Manifest, Tick
 from cellwatch.pipeline.finder import lineups
-from cellwatch.pipeline.models import load_or_nearest
+from cellwatch.pipeline.models import whole_model
 from cellwatch.pipeline.places import places
 from cellwatch.pipeline.progress import DataClock, put_clocks
+from cellwatch.pipeline.shard_findings import Place, ShardFindings
 from cellwatch.records.inventory import Inventory
-from cellwatch.store.checkpoints import Checkpoints
-from cellwatch.store.interface import Advance, Entry, Partition, StaleOffsetError, Store, Writes
-from cellwatch.store.registry import Registry
+from cellwatch.store.incidents import documents
+from cellwatch.store.interface import Advance, Document, Entry, StaleOffsetError, Store, Writes
 
 READER = "correlate"
+_COMMITS = "commits"
+"""A log of where each commit ended, in the inbox and in every shard's findings."""
+_SET_ASIDE = "set_aside"
+_NOT_THE_ENTRY = (CellwatchError, StaleOffsetError, OSError, MemoryError)
 _UNANNOUNCED_SECONDS = 1.0
+_HALF_WRITTEN_SECONDS = 60.0
 _KEEPING_UP_SECONDS = 2.0
 _COMMIT_SECONDS = 0.1
+_WARY_SECONDS = 10.0
 
+_Item = Manifest | Tick | Deed
 logger = logging.getLogger(__name__)
-
-
-class _Findings:
-    """A place in one shard's findings."""
-
-    def __init__(self, partition: Partition, offset: int = 0, through: int = 0) -> None:
-        self.partition = partition
-        self.offset, self.through = min(offset, partition.end(entries.FINDINGS)), through
-        self.bytes_read = 0
-        self._ahead: deque[tuple[int, Outcome]] = deque()
-
-    def has(self, records: int, wait: timedelta) -> bool:
-        """Whether the shard has scored its records up to this offset."""
-        while (self._ahead[-1][1].through if self._ahead else self.through) < records:
-            after = self._ahead[-1][0] if self._ahead else self.offset
-            read = self.partition.read(entries.FINDINGS, after, max_bytes=4 << 20, wait=wait)
-            if not read:
-                # A Redis that has lost its last writes may never have these records.
-                return self.partition.end(entries.RECORDS) < records
-            self.bytes_read += sum(len(entry.payload) for entry in read)
-            self._ahead += [(entry.offset, entries.unpack_outcome(entry.payload)) for entry in read]
-        return True
-
-    def take(self, records: int) -> list[Outcome]:
-        taken = []
-        while self._ahead and self.through < records:
-            self.offset, outcome = self._ahead.popleft()
-            self.through = outcome.through
-            taken.append(outcome)
-        return taken
 
 
 class CorrelateStage:
@@ -71,30 +51,82 @@ class CorrelateStage:
     """
 
     def __init__(self, settings: Settings, store: Store, inventory: Inventory) -> None:
-        self._settings, self._store, self._control = settings, store, store.control
-        self._checkpoints, self._timer = Checkpoints(settings.data, store.id), CheckpointTimer(store)
-        self._correlator = Correlator(settings.incidents, places(inventory))
-        self._shards = [_Findings(partition) for partition in store.shards]
-        self._offset = 0
-        self._model: str | None = None
-        self._ends: dict[int, int] = {}
-        self._counts: Counter[str] = Counter()
+        self._settings, self._store, self._control, self._inventory = settings, store, store.control, inventory
+        self._alone_through = 0
         self._rebuild()
+
+    def step(self, wait: timedelta) -> None:
+        limit = 1 if self._offset < self._alone_through else 1024
+        read = self._control.read(entries.INBOX, self._offset, limit=limit, wait=wait)
+        if not read:
+            self._idle()
+        tried: list[Entry] = []
+        try:
+            self._process(read, tried, wait)
+        except _NOT_THE_ENTRY:
+            raise
+        except (Exception, PanicException) as error:
+            if len(tried) > 1:
+                self._alone_through = tried[-1].offset
+            elif tried[0].offset in self._skipped:
+                raise
+            else:
+                self._set_aside(tried[0], error)
+            self._rebuild()
+        if self._checkpointer.is_due():
+            self._checkpoint()
+
+    def close(self) -> None:
+        self._checkpoint()
+
+    def _rebuild(self) -> None:
+        self._checkpointer = Checkpointer(self._settings.data, self._store, READER, self._control, READER)
+        self._correlator = Correlator(self._settings.incidents, places(self._inventory))
+        self._counts: Counter[str] = Counter()
+        self._skipped = {int(document.key): document.body for document in documents(self._control, _SET_ASIDE)}
+        checkpoint, commits = self._checkpointer.load(), self._commits()
+        meta = checkpoint.meta if checkpoint else {"model": None, "shards": [(0, 0)] * len(self._store.shards)}
+        self._model: str | None = meta["model"]
+        self._go_to(meta["shards"])
+        if checkpoint:
+            snapshot.restore(self._correlator, meta["groups"], checkpoint.arrays)
+        self._trimmable = meta.get("commits", 0), [shard.offset for shard in self._shards]
+
+        for read in self._checkpointer.committed_entries(entries.INBOX, checkpoint.offset if checkpoint else 0):
+            for entry in read:
+                self._apply(entry, timedelta(0))
+                # An id depends on when its case was first shown, so that must be where it was in the first run.
+                if entry.offset in commits:
+                    self._correlator.changes()
+            self._checkpointer.note(len(read), 0)
+        self._offset = self._checkpointer.committed
+        if self._offset in commits:
+            self._go_to(commits[self._offset])  # Where the replay has ended too, unless a checkpoint was lost.
+        self._counts.clear()
+
         self._desk = Desk(self._control, self._correlator)
-        self._awake_since = self._announced_at = time.time()
+        self._awake_since = self._busy_at = self._looked_at = time.time()
+        self._ends: dict[int, int] = {}
         self._still_since: dict[str, tuple[Period | None, float]] = {}
         self._note_clocks()
 
-    def step(self, wait: timedelta) -> None:
-        read = self._control.read(entries.INBOX, self._offset, limit=1024, wait=wait)
-        if not read:
-            self._idle()
-        done: list[tuple[Entry, Manifest | Tick | Deed]] = []
+    def _commits(self) -> dict[int, list[Place]]:
+        commits, after = {}, 0
+        while read := self._control.read(_COMMITS, after, limit=4096):
+            commits.update(dict(json.loads(entry.payload) for entry in read))
+            after = read[-1].offset
+        return commits
+
+    def _go_to(self, wanted: list[Place]) -> None:
+        self._shards = [ShardFindings(*pair) for pair in zip(self._store.shards, wanted, strict=True)]
+
+    def _process(self, read: list[Entry], tried: list[Entry], wait: timedelta) -> None:
+        done: list[tuple[Entry, _Item]] = []
         started = time.monotonic()
         for entry in read:
-            item = entries.unpack_inbox_entry(entry.payload)
+            tried.append(entry)
             # What is done is committed before waiting for a shard.
-            if not self._apply(item, timedelta(0) if done else wait):
+            if (item := self._apply(entry, timedelta(0) if done else wait)) is None:
                 break
             if isinstance(item, Deed):
                 self._desk.record(self._correlator.changes())
@@ -104,50 +136,46 @@ class CorrelateStage:
                 break
         if done:
             self._commit(done)
-        if self._timer.is_due():
-            self._checkpoint()
 
-    def close(self) -> None:
-        self._checkpoint()
-
-    def _rebuild(self) -> None:
-        committed = self._control.offset(READER)
-        if checkpoint := self._checkpoints.load(READER, committed):
-            self._offset, self._model = checkpoint.offset, checkpoint.meta["model"]
-            shards = zip(self._store.shards, checkpoint.meta["shards"], strict=True)
-            self._shards = [_Findings(partition, *place) for partition, place in shards]
-            snapshot.restore(self._correlator, checkpoint.meta["groups"], checkpoint.arrays)
-        self._trimmable = [shard.offset for shard in self._shards]
-        while self._offset < committed:
-            read = [entry for entry in self._control.read(entries.INBOX, self._offset) if entry.offset <= committed]
-            for entry in read:
-                self._apply(entries.unpack_inbox_entry(entry.payload), timedelta(0))
-                # Ids follow amendments, so they have to be given at least as often as the first run gave them.
-                self._correlator.changes()
-            self._timer.note(len(read), 0)
-            self._offset = read[-1].offset if read else committed
-        self._counts.clear()
-
-    def _apply(self, item: Manifest | Tick | Deed, wait: timedelta) -> bool:
-        """False if it has to wait for a shard."""
+    def _apply(self, entry: Entry, wait: timedelta) -> _Item | None:
+        """What the entry holds, or None if it has to wait for a shard."""
+        item = entries.unpack_inbox_entry(self._skipped.get(entry.offset, entry.payload))
         if isinstance(item, Manifest):
             if not all(self._shards[shard].has(offset, wait) for shard, offset in item.offsets.items()):
-                return False
+                return None
             outcomes = [out for shard, offset in item.offsets.items() for out in self._shards[shard].take(offset)]
-            self._counts["records_correlated"] += sum(outcome.records for outcome in outcomes)
+            records = sum(outcome.records for outcome in outcomes)
+            self._counts["records_correlated"] += records
+            if entry.offset in self._skipped:
+                self._counts.update(entries_set_aside=1, records_set_aside=records)
+                return item
             for version in dict.fromkeys(outcome.model for outcome in outcomes if outcome.model):
                 if version != self._model:
-                    self._correlator.adopt(lineups(load_or_nearest(Registry(self._settings.data), version)))
-                    self._model = version
+                    self._adopt(version)
                 parts = [part for outcome in outcomes if outcome.model == version for part in outcome.findings]
                 self._counts["records_late"] += self._correlator.observe(parts, item.at)
         elif isinstance(item, Tick):
             self._correlator.tick(item.at, item.awake_since)
         elif isinstance(item.what, AcceptNormal):
             self._correlator.accept(item.what.cells)
-        return True
+        return item
 
-    def _commit(self, done: list[tuple[Entry, Manifest | Tick | Deed]]) -> None:
+    def _adopt(self, version: str) -> None:
+        with whole_model(self._settings.data, version) as model:
+            self._correlator.adopt(lineups(model))
+        self._model = version
+
+    def _set_aside(self, entry: Entry, error: BaseException) -> None:
+        """From now on the entry only moves past its findings, so that one bad request does not stop all paging."""
+        logger.error("Set aside an entry that cannot be correlated", exc_info=error, extra={"offset": entry.offset})
+        try:
+            stand_in = Manifest.model_validate_json(entry.payload)
+        except ValueError:
+            stand_in = Manifest(at=time.time(), offsets={})
+        document = Document(str(entry.offset), entries.pack(stand_in), entry.offset)
+        self._control.write(Writes(puts=[(_SET_ASIDE, document)], advance=Advance(READER, self._offset, self._offset)))
+
+    def _commit(self, done: list[tuple[Entry, _Item]]) -> None:
         entry, item = done[-1]
         self._note_clocks()
         self._desk.record(self._correlator.changes())
@@ -156,17 +184,19 @@ class CorrelateStage:
             if is_fresh or self._control.end(entries.INBOX) == entry.offset:
                 self._desk.notify(owed)
         writes = self._desk.take_writes()
+        writes.appends.append((_COMMITS, json.dumps([entry.offset, [shard.place for shard in self._shards]]).encode()))
         writes.counts = dict(self._counts + Counter(writes.counts))
         writes.advance = Advance(READER, self._offset, entry.offset)
         put_clocks(writes, self._clocks())
         self._control.write(writes)
-        self._offset, self._announced_at = entry.offset, time.time()
+        self._offset, self._looked_at = entry.offset, time.time()
         self._counts.clear()
-        self._timer.note(len(done), sum(shard.bytes_read for shard in self._shards))
+        self._checkpointer.note(len(done), sum(shard.bytes_read for shard in self._shards))
         for shard in self._shards:
             shard.bytes_read = 0
         for _, each in done:
             if isinstance(each, Manifest):
+                self._busy_at = self._looked_at
                 metrics.LATENCY.observe(max(0.0, time.time() - each.at))
 
     def _idle(self) -> None:
@@ -174,6 +204,8 @@ class CorrelateStage:
         if self._control.offset(READER) != self._offset:
             raise StaleOffsetError
         now = time.time()
+        if self._offset in self._skipped and now - self._awake_since < _WARY_SECONDS:
+            return  # If it was a tick that failed, so may the next.
         item: Manifest | Tick | None = None
         if (
             self._correlator.is_due(now, self._awake_since)
@@ -181,14 +213,8 @@ class CorrelateStage:
             or self._desk.owed(self._is_caught_up)
         ):
             item = Tick(at=now, awake_since=self._awake_since)
-        elif now - self._announced_at >= _UNANNOUNCED_SECONDS:
-            # An API process may have died between writing records and announcing them. Going by the previous look
-            # leaves a living one the time to finish.
-            self._announced_at = now
-            ends = self._ends
-            self._ends = {number: shard.partition.end(entries.RECORDS) for number, shard in enumerate(self._shards)}
-            if unannounced := {number: end for number, end in ends.items() if end > self._shards[number].through}:
-                item = Manifest(at=now, offsets=unannounced)
+        elif now - self._looked_at >= _UNANNOUNCED_SECONDS:
+            self._looked_at, item = now, self._unannounced(now)
         if item:
             try:
                 # The offset marks it as a stage's write, which a full store still takes.
@@ -196,6 +222,24 @@ class CorrelateStage:
                 self._control.write(Writes(appends=[(entries.INBOX, entries.pack(item))], advance=stay))
             except UnavailableError as error:
                 logger.warning("Cannot write to the inbox", extra={"error": str(error)})
+
+    def _unannounced(self, now: float) -> Manifest | None:
+        """The records of an API process that died before it announced them."""
+        # Going by the previous look leaves a living one the time to finish.
+        ends = self._ends
+        self._ends = {number: shard.partition.end(entries.RECORDS) for number, shard in enumerate(self._shards)}
+        offsets = {number: end for number, end in ends.items() if end > self._shards[number].through}
+        if not offsets:
+            if ends == self._ends:
+                self._busy_at = now
+            return None
+        if len(offsets) < len(self._shards) and now - self._busy_at < _HALF_WRITTEN_SECONDS:
+            # Several periods from some shards alone would look like silence in the others. The sender had no 202, so
+            # the rest will probably come.
+            is_scored = all(self._shards[number].has(end, timedelta(0)) for number, end in offsets.items())
+            if not is_scored or len(set().union(*(shard.periods_ahead() for shard in self._shards))) > 1:
+                return None
+        return Manifest(at=now, offsets=offsets)
 
     def _note_clocks(self) -> None:
         for name, (watch, _) in self._correlator.groups.items():
@@ -228,10 +272,13 @@ class CorrelateStage:
 
     def _checkpoint(self) -> None:
         groups, arrays = snapshot.snapshot(self._correlator)
-        shards = [(shard.offset, shard.through) for shard in self._shards]
-        self._timer.saved(sum(array.nbytes for array in arrays.values()))
-        self._checkpoints.save(READER, self._offset, {"model": self._model, "shards": shards, "groups": groups}, arrays)
-        self._control.trim(entries.INBOX, self._checkpoints.oldest_offset(READER))
-        for shard, offset in zip(self._shards, self._trimmable, strict=True):
+        # The latest commit always stays in its log.
+        commits, shards = self._control.end(_COMMITS) - 1, [shard.place for shard in self._shards]
+        meta = {"model": self._model, "shards": shards, "commits": commits, "groups": groups}
+        if (oldest := self._checkpointer.save(self._offset, meta, arrays)) is None:
+            return
+        self._control.trim(entries.INBOX, oldest)
+        self._control.trim(_COMMITS, self._trimmable[0])
+        for shard, offset in zip(self._shards, self._trimmable[1], strict=True):
             shard.partition.trim(entries.FINDINGS, offset)
-        self._trimmable = [shard.offset for shard in self._shards]
+        self._trimmable = commits, [shard.offset for shard in self._shards]

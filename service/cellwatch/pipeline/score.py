@@ -7,27 +7,26 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 import numpy as np
+from polars.exceptions import PanicException
 
 from cellwatch.config.settings import Settings
 from cellwatch.errors import UnavailableError
 from cellwatch.pipeline import entries
 from cellwatch.pipeline.archive import Archive
-from cellwatch.pipeline.checkpointing import CheckpointTimer
+from cellwatch.pipeline.checkpointing import Checkpointer
 from cellwatch.pipeline.entries import Outcome, Rebaseline, Records
 from cellwatch.pipeline.finder import Finder
-from cellwatch.pipeline.models import load_or_nearest
+from cellwatch.pipeline.models import activation, whole_model
 from cellwatch.pipeline.sharding import for_shard
 from cellwatch.records import codec
 from cellwatch.records.batch import Batch
 from cellwatch.records.merge import stack
 from cellwatch.scoring.group_scorer import Scored
 from cellwatch.scoring.scorer import Scorer
-from cellwatch.store.checkpoints import Checkpoints
 from cellwatch.store.files import write_atomically
 from cellwatch.store.history import History
 from cellwatch.store.incidents import documents
 from cellwatch.store.interface import Advance, Document, Entry, StaleOffsetError, Store, Writes
-from cellwatch.store.registry import Registry
 from cellwatch_models.detector import Level
 
 READER = "score"
@@ -55,7 +54,6 @@ class ScoreStage:
     def __init__(self, settings: Settings, store: Store, shard: int) -> None:
         self._settings, self._store, self._shard = settings, store, shard
         self._partition, self._name = store.shards[shard], f"shard-{shard}"
-        self._registry, self._checkpoints = Registry(settings.data), Checkpoints(settings.data, store.id)
         self._alone_through = 0
         self._rebuild()
 
@@ -70,7 +68,9 @@ class ScoreStage:
                 return self._rebuild()
             self._archive.write_if_due(idle=False)
         self._archive.write_if_due(idle=not read)
-        if self._timer.is_due():
+        if self._archive.can_catch_up:
+            self._rebuild()
+        elif not self._archive.is_behind and self._checkpointer.is_due():
             self._checkpoint()
         return None
 
@@ -79,25 +79,21 @@ class ScoreStage:
 
     def _rebuild(self) -> None:
         """Restore the last checkpoint, and score what came after it without emitting anything."""
-        committed = self._partition.offset(READER)
-        self._archive = Archive(self._partition, History(self._settings.data))
-        self._timer = CheckpointTimer(self._store)
+        self._checkpointer = Checkpointer(self._settings.data, self._store, self._name, self._partition, READER)
+        self._archive = Archive(self._partition, History(self._settings.data), self._store.control)
         self._scoring: tuple[Scorer, Finder] | None = None
         self._wanted: str | None = None
-        self._offset, self._loaded_at = 0, 0.0
-        if checkpoint := self._checkpoints.load(self._name, committed):
-            self._offset = checkpoint.offset
-            if version := checkpoint.meta["model"]:
-                scorer, _ = self._use(version)
-                if scorer.model.version == version:
-                    scorer.restore(checkpoint.meta["scorer"], checkpoint.arrays)
+        self._offset, self._loaded_at = self._checkpointer.committed, 0.0
+        checkpoint = self._checkpointer.load()
+        if checkpoint and (version := checkpoint.meta["model"]):
+            scorer, _ = self._use(version)
+            if scorer.model.version == version:
+                scorer.restore(checkpoint.meta["scorer"], checkpoint.arrays)
         set_aside = {int(document.key) for document in documents(self._partition, SET_ASIDE)}
-        while self._offset < committed:
-            read = [e for e in self._partition.read(entries.RECORDS, self._offset) if e.offset <= committed]
+        for read in self._checkpointer.committed_entries(entries.RECORDS, checkpoint.offset if checkpoint else 0):
             for run in self._runs([entry for entry in read if entry.offset not in set_aside]):
                 self._score(run)
                 self._archive.write_if_due(idle=False)
-            self._offset = read[-1].offset if read else committed
 
     def _runs(self, read: list[Entry]) -> Iterator[_Run]:
         """Join entries that hold the same periods and KPIs. Joining any others could move this shard ahead in time."""
@@ -138,7 +134,7 @@ class ScoreStage:
             findings = self._scoring[1].findings(results, batch) if self._scoring and batch is not None else []
         except _NOT_THE_ENTRY:
             raise
-        except Exception as error:
+        except (Exception, PanicException) as error:
             if len(run.entries) > 1:
                 self._alone_through = run.entries[-1].offset
             else:
@@ -160,7 +156,7 @@ class ScoreStage:
             scorer, _ = self._use(run.header.model)
             version, results = scorer.model.version, scorer.score(batch)
         self._archive.add(run.entries[-1].offset, batch, version, results)
-        self._timer.note(len(run.entries), sum(len(entry.payload) for entry in run.entries))
+        self._checkpointer.note(len(run.entries), sum(len(entry.payload) for entry in run.entries))
         return batch, results
 
     def _commit(self, run: _Run, outcome: Outcome, writes: Writes) -> None:
@@ -169,7 +165,7 @@ class ScoreStage:
         self._partition.write(writes)
         self._offset = run.entries[-1].offset
 
-    def _set_aside(self, run: _Run, error: Exception) -> None:
+    def _set_aside(self, run: _Run, error: BaseException) -> None:
         [entry] = run.entries
         path = self._settings.data / "set-aside" / f"{self._store.id}-{self._name}-{entry.offset}"
         with write_atomically(path) as file:
@@ -184,32 +180,36 @@ class ScoreStage:
 
     def _prepare(self) -> None:
         """Load the first model before the first records need it."""
-        if self._scoring is None and (version := self._registry.active_version()):
-            self._use(version)
+        if self._scoring is None and (active := activation(self._settings.data)):
+            self._use(active.version)
 
     def _use(self, version: str) -> tuple[Scorer, Finder]:
         current = self._scoring
         recently_tried = version == self._wanted and time.monotonic() - self._loaded_at < _MODEL_RETRY_SECONDS
         if current and (current[0].model.version == version or recently_tried):
             return current
-        model = load_or_nearest(self._registry, version)
-        self._wanted, self._loaded_at = version, time.monotonic()
-        if current and current[0].model.version == model.version:
-            return current
-        scorer = Scorer(for_shard(model, self._shard, len(self._store.shards)), self._settings.incidents.lateness)
+        with whole_model(self._settings.data, version) as model:
+            self._wanted, self._loaded_at = version, time.monotonic()
+            if current and current[0].model.version == model.version:
+                return current
+            finder = Finder(model, self._settings.incidents.limits)
+            model = for_shard(model, self._shard, len(self._store.shards))
+        scorer = Scorer(model, self._settings.incidents.lateness)
         if current:
             scorer.take_over(current[0])
-        self._scoring = scorer, Finder(model, self._settings.incidents.limits)
-        logger.info("Scoring with a model", extra={"model": model.version, "shard": self._shard})
+        self._scoring = scorer, finder
+        cells = sum(group.detector.n_cells for group in model.groups.values())
+        logger.info("Scoring with a model", extra={"model": model.version, "shard": self._shard, "cells": cells})
         return self._scoring
 
     def _checkpoint(self) -> None:
         self._archive.flush()
+        if self._archive.is_behind:
+            return  # The history gets its scores from a replay, which starts at the last checkpoint.
         state, arrays = self._scoring[0].snapshot() if self._scoring else ({}, {})
         meta = {"model": self._scoring[0].model.version if self._scoring else None, "scorer": state}
-        self._timer.saved(sum(array.nbytes for array in arrays.values()))
-        self._checkpoints.save(self._name, self._offset, meta, arrays)
-        self._partition.trim(entries.RECORDS, min(self._checkpoints.oldest_offset(self._name), self._archive.offset))
+        if oldest := self._checkpointer.save(self._offset, meta, arrays):
+            self._partition.trim(entries.RECORDS, min(oldest, self._archive.offset))
 
 
 def _level_counts(results: list[Scored]) -> dict[str, int]:
