@@ -12,7 +12,7 @@ from cellwatch_models.detector.cube import HOUR
 from cellwatch_models.detector.episodes import LINGERING_SHARE
 from cellwatch_models.detector.fitting import Progress, fit_parts
 from cellwatch_models.detector.kpi import Direction, Kind, Kpi, Topic
-from cellwatch_models.detector.likelihood import Likelihood
+from cellwatch_models.detector.likelihood import Likelihood, select_columns
 from cellwatch_models.detector.options import DetectorOptions, Summary
 from cellwatch_models.detector.pooled import Pooled
 from cellwatch_models.detector.roles import Doubles, Floats, Integers
@@ -102,6 +102,12 @@ class Detector:
         """What `score` does to the state."""
         self._judge(state, rows, explain=False)
 
+    def clusters(self, state: Floats, rows: Rows) -> Integers:
+        """Each row's most probable component of the mixture. The state is left as it is."""
+        self._check(state, rows)
+        residuals = select_columns(self.baselines.track(state.copy(), rows).residuals, self.likelihood.columns)
+        return self.mixture.predict(residuals, rows.local_times // HOUR % 24)
+
     def rebaseline(self, state: Floats, rows: Rows) -> None:
         """Take these rows, which the state has already seen, as their cells' new normal."""
         if len(rows):
@@ -138,7 +144,8 @@ class Detector:
         self._check(state, rows)
         tracked = self.baselines.track(state, rows, explain)
         hours = rows.local_times // HOUR % 24
-        log_likelihood, evidence = self.likelihood.evidence(state, rows.cells, tracked, hours, self.period, self.tuning)
+        log_likelihood = self.likelihood.of(tracked, hours)
+        evidence = self.likelihood.evidence(state, rows.cells, hours, tracked, log_likelihood, self.period, self.tuning)
         return tracked, log_likelihood, evidence.max(axis=0)
 
     def _check(self, state: Floats, rows: Rows) -> None:

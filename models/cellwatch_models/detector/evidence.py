@@ -26,6 +26,8 @@ class Judged(NamedTuple):
     hours: Integers
     gaps: Floats
     residuals: Floats
+    columns: Integers
+    """Those that the mixture models."""
     log_likelihood: Doubles
     tests: Floats
 
@@ -56,14 +58,15 @@ def _accumulate(state: Floats, judged: Judged, tail: Tail, scales: Scales, hours
     weights = (0.0, tuning.worst_kpi_test, tuning.quality_test, tuning.other_hour_test)
     for i in range(len(judged.cells)):
         memory, count = state[judged.cells[i]], 0
-        for residual in judged.residuals[i]:
-            count += residual == residual
+        for j in judged.columns:
+            count += judged.residuals[i, j] == judged.residuals[i, j]
         for test in (WORST_KPI, QUALITY, OTHER_HOUR):
-            out[test, i] = weights[test] * _one_sided(judged.tests[i, test] / scales.spreads[test]) if count else 0.0
+            out[test, i] = weights[test] * _one_sided(judged.tests[i, test] / scales.spreads[test])
         out[TRAFFIC, i] = surprise_of(tail, -judged.log_likelihood[i], count, judged.hours[i]) if count else 0.0
         if judged.tests[i, TRAFFIC]:
             traffic = _one_sided(abs(judged.tests[i, TRAFFIC]) / scales.spreads[TRAFFIC])
-            out[TRAFFIC, i] = max(out[TRAFFIC, i] + tuning.traffic_test * (traffic - 1.2), 0.0)
+            weight = tuning.traffic_test * (tuning.loss_weight if judged.tests[i, TRAFFIC] < 0 else 1.0)
+            out[TRAFFIC, i] = max(out[TRAFFIC, i] + weight * (traffic - 1.2), 0.0)
 
         fade = usual_fade if judged.gaps[i] < 1.01 * hours else math.exp(-judged.gaps[i] / tuning.evidence_hours)
         largest = max(out[0, i], out[1, i], out[2, i], out[3, i])
@@ -74,7 +77,7 @@ def _accumulate(state: Floats, judged: Judged, tail: Tail, scales: Scales, hours
         for test in range(N_TESTS):
             surprise = out[test, i]
             # The past counts only as far as the present bears it out, and the present counts in full.
-            past = min(fade * memory[EVIDENCE + test], tuning.sq * surprise * surprise)
+            past = min(fade * memory[EVIDENCE + test], surprise * surprise)
             out[test, i] = scales.weights[test] * (past + surprise)
             memory[EVIDENCE + test] = max(past + hours * (min(surprise, _MOST_CARRIED) - tuning.evidence_reference), 0.0)
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from cellwatch_models.detector.baselines import Baselines
 from cellwatch_models.detector.cube import DAY, HOUR, recent, run_starts
-from cellwatch_models.detector.episodes import fit_cuts
+from cellwatch_models.detector.episodes import find_faults, fit_cuts
 from cellwatch_models.detector.kpi import Kpi
 from cellwatch_models.detector.likelihood import Likelihood, fit_likelihood
 from cellwatch_models.detector.memory import N_SCALARS
 from cellwatch_models.detector.options import DetectorOptions, Summary, TooLittleHistoryError
 from cellwatch_models.detector.pooled import Pooled
-from cellwatch_models.detector.roles import assign_roles
+from cellwatch_models.detector.roles import Floats, assign_roles
 from cellwatch_models.detector.rows import Condition, Rows
 from cellwatch_models.detector.tuning import Tuning
 
@@ -25,7 +25,9 @@ _FOLD_VALUES = 5_000_000
 """Small histories leave out one day at a time. Larger ones leave out several, to keep the work to about this."""
 _FEWEST_FOLDS = 4
 _LEAST_HOURS = 36
-_BUDGET_USED = 0.9
+_BUDGET_USED = 0.8
+"""Of the budget. The rest is for drift, which held-out days among the others do not show."""
+_FEW_FAULTS = 0.002
 
 
 def fit_parts(
@@ -50,30 +52,34 @@ def fit_parts(
         raise TooLittleHistoryError(
             f"Expected records of cells in service to learn from, got {healthy.sum()}. Train on more history."
         )
-    budget = options.budget(network_cells)
-    allowed = [_BUDGET_USED * per_day / network_cells * judged.sum() * period / DAY for per_day in budget]
-
-    def calibrate(options: DetectorOptions, earlier: Likelihood | None) -> tuple[Likelihood, float, float, np.ndarray]:
-        likelihood = fit_likelihood(tracked, hours, healthy, options, tuning, earlier)
+    def calibrate(options: DetectorOptions, earlier: Likelihood | None) -> tuple[Likelihood, Floats]:
+        likelihood, log_likelihood = fit_likelihood(tracked, rows.local_times, healthy, options, tuning, earlier)
         state = np.zeros((rows.cells[-1] + 1, N_SCALARS), np.float32)
-        evidence = likelihood.evidence(state, rows.cells, tracked, hours, period, tuning)[1] * judged
+        evidence = likelihood.evidence(state, rows.cells, hours, tracked, log_likelihood, period, tuning) * judged
         # On a network where a directed test is often high, it must not spend the whole budget.
         highs = np.quantile(evidence[:, healthy], 0.995, axis=1)
         weights = np.minimum(highs[0] / np.maximum(highs, 1e-9), 1.0)
         weights[0] = 1
         weights[1:] *= not options.pooled
         likelihood = replace(likelihood, scales=likelihood.scales._replace(weights=weights.astype(np.float64)))
-        return likelihood, *fit_cuts(rows.cells, (evidence * weights[:, None]).max(axis=0), *allowed)
+        return likelihood, (evidence * weights[:, None]).max(axis=0)
 
-    # History holds faults, and a flexible mixture would give them components. One with few cannot.
-    progress("looking for faults in the history", 0.6)
-    faulty = calibrate(replace(options, components=None if options.pooled else 2, model="gmm"), None)[3] if tuning.d==0 and not options.pooled else judged & False
-    healthy &= ~faulty
-    progress("fitting the mixture", 0.75)
-    likelihood, warning, critical, left_out = calibrate(options, earlier)
+    progress("fitting the mixture", 0.6)
+    cell_days = judged.sum() * period / DAY
+    likelihood, scores = calibrate(options, earlier)
+    faulty = find_faults(rows.cells, scores, cell_days)
+    # History holds real faults, which must not get components of their own or stretch the tails.
+    if faulty.mean() > _FEW_FAULTS and not options.pooled:
+        progress("refitting without the faults in the history", 0.75)
+        healthy &= ~faulty
+        likelihood, scores = calibrate(options, earlier)
+        faulty = find_faults(rows.cells, scores, cell_days)
+    budget = options.budget(network_cells)
+    allowed = (_BUDGET_USED * per_day / network_cells * cell_days for per_day in budget)
+    warning, critical = fit_cuts(rows.cells, scores * ~faulty, *allowed)
     lost = np.isin(tracked.condition, (Condition.OUTAGE, Condition.SLEEPING))
     by_hour = (tuple((-likelihood.tail.statistic_at(cut, len(likelihood.columns))).tolist()) for cut in (warning, critical))
-    share = float((faulty | left_out | lost).mean())
+    share = float((faulty | lost).mean())
     return baselines, likelihood, Summary(likelihood.mixture.n_components_, *budget, warning, critical, share, *by_hour)
 
 

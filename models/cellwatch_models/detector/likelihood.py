@@ -1,11 +1,11 @@
 """The mixture over residuals, and the tails that say how surprising a record is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cellwatch_models import mixture as mixtures
-from cellwatch_models.detector.cube import HOUR
+from cellwatch_models.detector.cube import DAY, HOUR
 from cellwatch_models.detector.directions import N_TESTS, QUALITY
 from cellwatch_models.detector.evidence import Judged, Scales, accumulate
 from cellwatch_models.detector.options import DetectorOptions
@@ -26,6 +26,7 @@ _MOST_COMPONENTS = 12
 _ROWS_PER_DIMENSION = 30
 """That a component needs."""
 _MIXTURE_ROWS = 60_000
+_FOLDS = 3
 _TAIL_ROWS = 200_000
 _THINNED_ROWS = 4_000
 
@@ -38,53 +39,60 @@ class Likelihood:
     tail: Tail
     scales: Scales
 
+    def of(self, tracked: Tracked, hours: Integers) -> Doubles:
+        return self.mixture.score_samples(select_columns(tracked.residuals, self.columns), hours)
+
     def evidence(
-        self, state: Floats, cells: Integers, tracked: Tracked, hours: Integers, period: int, tuning: Tuning
-    ) -> tuple[Doubles, Floats]:
-        """Each row's log-likelihood, and (N_TESTS, n) its evidence of each kind. Advances the state."""
-        residuals = _of(tracked.residuals, self.columns)
-        log_likelihood = self.mixture.score_samples(residuals, hours)
-        judged = Judged(np.require(cells, np.int64, "CW"), hours, tracked.gap, residuals, log_likelihood, tracked.tests)
-        return log_likelihood, accumulate(state, judged, self.tail, self.scales, period / HOUR, tuning)
+        self, state: Floats, cells: Integers, hours: Integers, tracked: Tracked, log_likelihood: Doubles, period: int, tuning: Tuning
+    ) -> Floats:
+        """(N_TESTS, n): each row's evidence of each kind. Advances the state."""
+        cells = np.require(cells, np.int64, "CW")
+        judged = Judged(cells, hours, tracked.gap, tracked.residuals, self.columns, log_likelihood, tracked.tests)
+        return accumulate(state, judged, self.tail, self.scales, period / HOUR, tuning)
 
 
 def fit_likelihood(
-    tracked: Tracked, hours: Integers, healthy: Flags, options: DetectorOptions, tuning: Tuning,
+    tracked: Tracked, local_times: Integers, healthy: Flags, options: DetectorOptions, tuning: Tuning,
     earlier: Likelihood | None,
-) -> Likelihood:  # fmt: skip
-    """`earlier` has a mixture to go on from."""
-    rng = np.random.default_rng(options.seed)
+) -> tuple[Likelihood, Doubles]:  # fmt: skip
+    """Also each row's log-likelihood, as a later day's would be. `earlier` has a mixture to go on from."""
+    rng, hours = np.random.default_rng(options.seed), local_times // HOUR % 24
     chosen = rng.permutation(np.flatnonzero(healthy))[:_TAIL_ROWS]
-    residuals, hours = tracked.residuals[chosen], hours[chosen]
-    columns = np.flatnonzero(np.isfinite(residuals).any(axis=0)) if earlier is None else earlier.columns
-    columns = columns if len(columns) else np.arange(1)
-    residuals = _of(residuals, columns)
-    sample, slots = residuals[:_MIXTURE_ROWS], hours[:_MIXTURE_ROWS]
-    if not options.pooled:
-        sample = _dithered(sample, tuning.dither, rng)
-    if earlier:
-        mixture = mixture_from_arrays(earlier.mixture.to_arrays()).partial_fit(sample, slots, forget=0.5)
-    else:
-        mixture = _new_mixture(options, *sample.shape).fit(sample, slots)
+    columns = earlier.columns if earlier else np.flatnonzero(np.isfinite(tracked.residuals[chosen]).any(axis=0))
+    residuals, taught = select_columns(tracked.residuals, columns), chosen[:_MIXTURE_ROWS]
+    blank = _new_mixture(options, len(taught), len(columns))
 
-    seen = residuals == residuals
-    counts = seen.sum(axis=1)
-    fullest = np.quantile(counts, 0.9)
+    def fit(rows: Integers) -> Mixture:
+        sample = residuals[rows] if options.pooled else _dithered(residuals[rows], tuning.dither, rng)
+        if earlier:
+            return mixture_from_arrays(earlier.mixture.to_arrays()).partial_fit(sample, hours[rows], forget=0.5)
+        return replace(blank).fit(sample, hours[rows])
+
+    mixture = fit(taught)
+    log_likelihood = mixture.score_samples(residuals, hours)
+    # A mixture bends to the odd rows of a small history, and would make new ones seem rarer than they are.
+    if len(taught) < _MIXTURE_ROWS and not options.pooled:
+        folds = local_times // DAY % _FOLDS
+        for fold in range(_FOLDS):
+            if len(others := taught[folds[taught] != fold]) > len(taught) / 3:
+                log_likelihood[folds == fold] = fit(others).score_samples(residuals[folds == fold], hours[folds == fold])
+
+    counts = np.count_nonzero(residuals[chosen] == residuals[chosen], axis=1)
 
     def thinned(count: int) -> Doubles:
-        rows = np.flatnonzero(counts >= min(count, fullest))[:_THINNED_ROWS]
-        order = np.where(seen[rows], rng.random((len(rows), len(columns))), 2)
+        rows = chosen[counts >= min(count, np.quantile(counts, 0.9))][:_THINNED_ROWS]
+        order = np.where(np.isnan(residuals[rows]), 2, rng.random((len(rows), len(columns))))
         kept = order <= np.sort(order, axis=1)[:, count - 1, None]
         return -mixture.score_samples(np.where(kept, residuals[rows], np.nan), hours[rows])
 
-    tail = fit_tail(-mixture.score_samples(residuals, hours), counts, hours, thinned, len(columns))
+    tail = fit_tail(-log_likelihood[chosen], counts, hours[chosen], thinned, len(columns))
     spreads = np.ones(N_TESTS)
     # KPIs of quality move together, by as much as the network shows.
     spreads[QUALITY] = max(np.clip(tracked.tests[chosen, QUALITY], -6, 6).std(), 0.7)
-    return Likelihood(mixture, columns, tail, Scales(spreads, np.ones(N_TESTS)))
+    return Likelihood(mixture, columns, tail, Scales(spreads, np.ones(N_TESTS))), log_likelihood
 
 
-def _of(residuals: Floats, columns: Integers) -> Floats:
+def select_columns(residuals: Floats, columns: Integers) -> Floats:
     return residuals if len(columns) == residuals.shape[1] else residuals.take(columns, axis=1)
 
 

@@ -129,7 +129,7 @@ def fit_profiles(cube: Cube, roles: Roles, network: Network, period: int, tuning
         slope=flat(slope)[:, 0],
         spread=flat(spread)[:, 0],
         spread_shape=np.rint(np.clip(flat(spread_shape) / SPREAD_UNIT, 1, 255)).astype(np.uint8),
-        traffic_spread=_traffic_spread(traffic, tuning),
+        traffic_spread=np.hypot(_traffic_spread(traffic, tuning), tuning.timing * _steepness(centres, weights)),
         habit=habit,
         least_load=filled(lowest),
     )
@@ -224,10 +224,6 @@ def _traffic_spread(traffic: Floats, tuning: Tuning) -> Floats:
     usual = np.maximum(2.2 * filled(typical(traffic * traffic)), LEAST_TRAFFIC_SPREAD**2)
     sides = np.concatenate([traffic < 0, traffic > 0], axis=1)
     weights = (tuning.own_side * sides + (1 - tuning.own_side) / 2 * seen).astype(np.float32)
-    # The worst day may have been a fault.
-    by_day = total(squares, (3, 4))
-    if traffic.shape[2] > 4 and tuning.worst:
-        weights *= by_day < by_day.max(axis=2, keepdims=True)
     for clip in (9, 9, 36):
         usual = total(weights * np.minimum(squares, clip * usual)) / np.maximum(total(weights), 1)
         usual = np.maximum(usual, LEAST_TRAFFIC_SPREAD**2)
@@ -238,3 +234,11 @@ def _traffic_spread(traffic: Floats, tuning: Tuning) -> Floats:
     prior = 0.4 * tuning.hourly_prior
     spread: Floats = np.maximum(np.sqrt((sums + prior * usual) / (counts + prior)), LEAST_TRAFFIC_SPREAD)[:, :, 0, 0]
     return spread.astype(np.float32)
+
+
+def _steepness(centres: Centres, weights: Floats) -> Floats:
+    """(cells, 2, 24): how far below and above its own traffic lies that of the hour before or after."""
+    by_slot = np.einsum("cjs,j->cs", centres.by_slot[:, :, 0, 0], weights)
+    by_hour = by_slot.reshape(len(by_slot), 24, -1).mean(axis=2)
+    steps = np.stack([np.roll(by_hour, shift, axis=1) - by_hour for shift in (-1, 1)])
+    return np.maximum(np.stack([-steps.min(axis=0), steps.max(axis=0)], axis=1), 0)

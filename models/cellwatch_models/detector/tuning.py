@@ -19,6 +19,8 @@ class Tuning(NamedTuple):
     """How fast a day's traffic may show that it is of the other type of day. 0 trusts the calendar."""
     half_life_days: float = 8.0
     """A day this much older has half the weight in the centre."""
+    timing: float = 0.25
+    """Hours by which the day's rises and falls may come early or late."""
     smoothing: float = 0.5
     """How far a slot's centre moves to its neighbours', when the difference may be noise."""
 
@@ -50,9 +52,8 @@ class Tuning(NamedTuple):
     evidence_reference: float = 2.0
     traffic_test: float = 0.5
     """This and the next three weigh the directed tests. This one adds to the surprise of the log-likelihood."""
-    worst_kpi_test: float = 1.2
-    quality_test: float = 1.2
-    other_hour_test: float = 1.0
-    worst: float = 0.0
-    d: float = 0.0
-    sq: float = 0.7
+    loss_weight: float = 1.0
+    """Lost traffic counts this many times as much as a surge, in the traffic test."""
+    worst_kpi_test: float = 1.15
+    quality_test: float = 1.15
+    other_hour_test: float = 0.9
