@@ -8,7 +8,7 @@ from cellwatch.maintenance import WindowRequest, leave_out
 from cellwatch.operations import actions, cells
 from cellwatch.operations.incidents import IncidentFilter, incident_table, list_incidents
 from cellwatch.operations.upkeep import Upkeep
-from cellwatch.pipeline.windows import excluded_spans
+from cellwatch.training.exclusions import excluded_spans
 from tests.support.network import DAY, NOON, between, busy_cell, iso, records, sites, time_of, with_fault
 
 
