@@ -152,3 +152,14 @@ def test_a_period_with_a_cell_missing_is_decided_after_five_minutes(stages, day)
     assert stages.incidents() == []
     stages.wait(20)
     assert stages.pages() == [("opened", "sleeping")]
+
+
+def test_daylight_saving_in_times_without_an_offset_is_no_feed_incident(stages):
+    two_on_sunday = 11 * DAY + 8
+    assert iso(two_on_sunday) == "2026-03-29T02:00:00"
+    stages.stream(records(two_on_sunday - 4, two_on_sunday))
+    hour = records(two_on_sunday + 4, two_on_sunday + 8)
+    for period in periods(hour) + periods(hour.with_columns(pl.col("users") * 1.01)):
+        stages.post(period)
+        stages.wait(900)
+    assert stages.incidents() == stages.incidents("superseded") == []

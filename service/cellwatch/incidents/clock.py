@@ -7,12 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellwatch.incidents.facts import Facts
+from cellwatch.incidents.findings import Period
 
 _RUN = 3
 
 
 def has_half(facts: Facts, established: NDArray[np.bool_]) -> bool:
     return 2 * int(np.count_nonzero(established[facts.cells])) >= max(1, int(np.count_nonzero(established)))
+
+
+def is_skipped_hour(gap: Period, resumed: int) -> bool:
+    """Whether a gap in times without an offset is where daylight saving begins, in either hemisphere."""
+    if gap.utc_offset is not None or resumed - gap.timestamp != 3600:
+        return False
+    start = gap.as_datetime()
+    return start.month in (3, 4, 9, 10) and start.weekday() >= 4 and start.hour <= 3 and start.minute == 0
 
 
 def reaches(

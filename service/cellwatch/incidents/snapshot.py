@@ -27,6 +27,7 @@ class _SavedGroup:
     sites: list[str | None]
     clock: Period | None
     moved_at: float
+    amended_at: float
     decided: int | None
     stall: Case | None
     settled_period: Period | None
@@ -51,6 +52,7 @@ def snapshot(correlator: Correlator) -> tuple[Any, dict[str, NDArray[Any]]]:
                 watch.roster.sites,
                 watch.clock,
                 watch.moved_at,
+                watch.amended_at,
                 watch.decided,
                 watch.stall,
                 watch.settled.period,
@@ -78,6 +80,7 @@ def restore(correlator: Correlator, meta: Any, arrays: dict[str, NDArray[Any]]) 
             saved.decided,
             saved.stall,
         )
+        watch.amended_at = saved.amended_at
         attendance = Attendance(*(arrays[f"{number}.{name}"] for name in _ATTENDANCE))
         watch.settled = Situation(saved.settled_period, attendance, {case.key: case for case in saved.settled_cases})
         for period, first_arrival, findings, accepted in saved.facts:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cellwatch.config.incidents import IncidentPolicy
 from cellwatch.incidents import case as machine
 from cellwatch.incidents.case import Case
-from cellwatch.incidents.clock import reaches
+from cellwatch.incidents.clock import is_skipped_hour, reaches
 from cellwatch.incidents.facts import Facts
 from cellwatch.incidents.findings import Findings, Period
 from cellwatch.incidents.incident import Kind, Resolution
@@ -32,6 +32,8 @@ class Watch:
         self.clock: Period | None = None
         self.moved_at = 0.0
         """When the clock last moved, by the wall clock."""
+        self.amended_at = 0.0
+        """When records last came for a period already reached, as they do for an hour when the clocks go back."""
         self.decided: int | None = None
         self.facts: dict[int, Facts] = {}
         self.settled = Situation()
@@ -58,6 +60,7 @@ class Watch:
             np.maximum.at(self.roster.last_report, cells[start:end], period.timestamp)
             if self.clock and period.timestamp <= self.clock.timestamp:
                 self.roster.heard[cells[start:end]] = True
+                self.amended_at = now
                 self._rewind(period.timestamp)
             else:
                 self._try_to_reach(facts, now)
@@ -84,7 +87,7 @@ class Watch:
     def is_stalling(self, now: float, awake_since: float) -> bool:
         """Nothing has moved the clock for too long. Time during which the service was down does not count."""
         patience = self._policy.stall_seconds or self._policy.silent_periods * self.info.period + 300
-        if self.clock is None or self.stall or now - max(self.moved_at, awake_since) < patience:
+        if self.clock is None or self.stall or now - max(self.moved_at, self.amended_at, awake_since) < patience:
             return False
         feed = self._head.cases.get(FEED)
         due = self.clock.shifted(max(self.info.period, int(now - self.moved_at - patience)))
@@ -152,6 +155,8 @@ class Watch:
             self.facts = {other: kept for other, kept in self.facts.items() if other >= oldest}
         elif time // _DAY != self.clock.timestamp // _DAY:
             self._forget_the_gone(self.clock.timestamp)
+        # A stray record that came long before its time must not cut short the wait for the rest.
+        facts.first_arrival = max(facts.first_arrival, self.moved_at)
         waited, self.moved_at = now - self.moved_at, now
         self.clock, self.decided = facts.period, time - 1
         self.roster.heard[facts.cells] = True
@@ -186,7 +191,7 @@ class Watch:
         upcoming = min((time for time in self.facts if last is None or time > last.timestamp), default=None)
         if upcoming is None:
             return None
-        if last is None or upcoming < last.timestamp + 2 * length:
+        if last is None or upcoming < last.timestamp + 2 * length or is_skipped_hour(last.shifted(length), upcoming):
             return self.facts[upcoming]
         # Once a gap is an incident, or if nobody is ever expected, more of it changes nothing until near its end.
         feed = self._head.cases.get(FEED)
