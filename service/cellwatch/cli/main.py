@@ -9,6 +9,7 @@ from cellwatch.cli import (
     cells,
     classifiers,
     demo,
+    evaluate,
     incidents,
     maintenance,
     models,
@@ -32,6 +33,7 @@ app.command()(demo.demo)
 app.command()(train.train)
 app.command()(serve.serve)
 app.command()(score.score)
+app.command()(evaluate.evaluate)
 app.add_typer(incidents.app, name="incidents")
 app.add_typer(cells.app, name="cells")
 app.add_typer(maintenance.app, name="maintenance")
