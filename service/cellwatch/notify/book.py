@@ -1,20 +1,23 @@
 """One receiver's cases and account, held in memory and committed together with its outbox offset."""
 
 import heapq
+from collections.abc import Callable
 from datetime import datetime
 
 from cellwatch.config.receivers import Receiver
 from cellwatch.notify import ledger
 from cellwatch.notify.case import Case, Message
 from cellwatch.store.incidents import documents
-from cellwatch.store.interface import Advance, Document, Partition, Writes
+from cellwatch.store.interface import Advance, Document, Partition, StaleOffsetError, Writes
 
 
 class Book:
     """After a commit that raised, memory and store may differ: open the book again."""
 
-    def __init__(self, control: Partition, receiver: Receiver, now: datetime) -> None:
-        self._control = control
+    def __init__(
+        self, control: Partition, receiver: Receiver, now: datetime, holds_lease: Callable[[], bool] = lambda: True
+    ) -> None:
+        self._control, self._holds_lease = control, holds_lease
         self._name = name = receiver.name
         # Read first, so that a commit by another process while the rest is loading fails ours.
         self.offset = self._committed = control.offset(ledger.reader(name))
@@ -58,6 +61,9 @@ class Book:
         return bool(self._changed or self._writes.counts) or self.offset != self._committed
 
     def commit(self, now: datetime) -> None:
+        # Deliveries do not move the offset, so it does not show that another process has made them.
+        if not self._holds_lease():
+            raise StaleOffsetError(f"The lease on {self._name} has run out")
         writes, collection = self._writes, ledger.cases(self._name)
         for key in self._changed:
             if key in self.cases:

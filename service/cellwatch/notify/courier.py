@@ -35,14 +35,20 @@ _REPEAT, _DIGEST = " repeat", " digest"
 
 class Courier:
     def __init__(
-        self, receiver: Receiver, adapter: Adapter, settings: Settings, control: Partition, clock: Clock
+        self,
+        receiver: Receiver,
+        adapter: Adapter,
+        settings: Settings,
+        control: Partition,
+        clock: Clock,
+        holds_lease: Callable[[], bool] = lambda: True,
     ) -> None:
         self._receiver = receiver
         self._adapter = adapter
         self._settings = settings
         self._control = control
         self._clock = clock
-        self._book = Book(control, receiver, clock())
+        self._book = Book(control, receiver, clock(), holds_lease)
         self._pacing = Pacing()
         self._repeated_at: datetime | None = None
 

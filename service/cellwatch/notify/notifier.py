@@ -1,10 +1,13 @@
 """The notifier role: a thread for each receiver whose lease this process holds."""
 
 import logging
+import os
+import socket
 import threading
 import time
 import uuid
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from cellwatch.config.receivers import Receiver
@@ -28,6 +31,16 @@ def _wall_clock() -> datetime:
     return datetime.now(UTC)
 
 
+@dataclass(slots=True)
+class _Term:
+    """A lease held without a break. Whatever was read from the store in an earlier term may be out of date."""
+
+    until: float = 0.0
+
+    def is_running(self) -> bool:
+        return time.monotonic() < self.until
+
+
 class Notifier:
     """Raises InputError at once for a receiver that cannot work. Any number may run against one store."""
 
@@ -37,14 +50,15 @@ class Notifier:
         self._clock = clock
         self._receivers = configured(settings)
         self._adapters = {receiver.name: open_adapter(receiver, settings) for receiver in self._receivers}
-        self._holder = uuid.uuid4().hex
-        self._held_until: dict[str, float] = {}
+        self._holder = f"{socket.gethostname()}/{os.getpid()}/{uuid.uuid4().hex[:8]}"
+        self._terms = {receiver.name: _Term() for receiver in self._receivers}
 
     def run(self, stop: threading.Event) -> None:
+        ended = threading.Event()
         # Daemons, so that a receiver that hangs cannot keep the process from ending.
         threads = {
             receiver.name: threading.Thread(
-                target=self._serve, args=(receiver, stop), name=f"notify-{receiver.name}", daemon=True
+                target=self._serve, args=(receiver, ended), name=f"notify-{receiver.name}", daemon=True
             )
             for receiver in self._receivers
         }
@@ -53,12 +67,14 @@ class Notifier:
         try:
             self._supervise(stop)
         finally:
-            self._held_until.clear()
+            ended.set()
             deadline = time.monotonic() + _PARTING_SECONDS
             for name, thread in threads.items():
                 thread.join(max(deadline - time.monotonic(), 0))
                 if not thread.is_alive():
-                    self._adapters[name].close()
+                    if stop.is_set():  # After a failure `run` is called again.
+                        self._adapters[name].close()
+                    self._terms[name] = _Term()
                     with suppress(StoreUnavailableError):
                         self._control.release(ledger.reader(name), self._holder)
 
@@ -71,9 +87,7 @@ class Notifier:
                     upkeep.enrol(self._control, self._receivers, self._clock())
                     enrolled = True
                 for receiver in self._receivers:
-                    asked_at = time.monotonic()
-                    held = self._control.acquire(ledger.reader(receiver.name), self._holder, _LEASE)
-                    self._held_until[receiver.name] = asked_at + _LEASE.total_seconds() if held else 0
+                    self._renew(receiver.name)
                 if time.monotonic() >= tidy_at:
                     upkeep.tidy(self._control, self._receivers, self._clock())
                     tidy_at = time.monotonic() + _TIDY_SECONDS
@@ -81,22 +95,32 @@ class Notifier:
                 log.warning("The notifier cannot reach the store", extra={"reason": str(error)})
             stop.wait(_RENEW_SECONDS)
 
-    def _serve(self, receiver: Receiver, stop: threading.Event) -> None:
-        def holds_lease() -> bool:
-            return not stop.is_set() and time.monotonic() < self._held_until.get(receiver.name, 0)
+    def _renew(self, name: str) -> None:
+        asked_at = time.monotonic()
+        held = self._control.acquire(ledger.reader(name), self._holder, _LEASE)
+        if not self._terms[name].is_running():
+            self._terms[name] = _Term()
+        self._terms[name].until = asked_at + _LEASE.total_seconds() if held else 0
 
+    def _serve(self, receiver: Receiver, stop: threading.Event) -> None:
         while not stop.wait(0.1):
-            if not holds_lease():
-                continue
             try:
-                # A new courier reads its state afresh: another process may have served this receiver meanwhile.
-                courier = Courier(receiver, self._adapters[receiver.name], self._settings, self._control, self._clock)
-                busy = True
-                while holds_lease():
-                    busy = courier.step(holds_lease, wait=timedelta(0) if busy else _IDLE)
+                if (term := self._terms[receiver.name]).is_running():
+                    self._deliver(receiver, term, stop)
             except (StoreUnavailableError, StaleOffsetError):
                 stop.wait(_RENEW_SECONDS)
             except Exception:
                 if not stop.is_set():
                     log.exception("The delivery loop failed and will start again", extra={"receiver": receiver.name})
                 stop.wait(5)
+
+    def _deliver(self, receiver: Receiver, term: _Term, stop: threading.Event) -> None:
+        def may_send() -> bool:
+            return term.is_running() and not stop.is_set()
+
+        # A new courier reads its state afresh: another process may have served this receiver meanwhile.
+        adapter = self._adapters[receiver.name]
+        courier = Courier(receiver, adapter, self._settings, self._control, self._clock, term.is_running)
+        busy = True
+        while may_send():
+            busy = courier.step(may_send, wait=timedelta(0) if busy else _IDLE)

@@ -6,21 +6,39 @@ from collections.abc import Callable
 from cellwatch.incidents.actions import Deed
 from cellwatch.incidents.incident import Incident
 from cellwatch.operations.deployment import Deployment
-from cellwatch.pipeline.progress import data_clocks
+from cellwatch.pipeline.progress import data_clocks, progress
+from cellwatch.pipeline.trouble import log_failure
 from cellwatch.store.incidents import AUDIT, INCIDENTS, documents, seconds
 from cellwatch.store.interface import Writes
 
 _DAY = 86_400
+_BUSY_RECORDS = 100_000
+_LONGEST_DELAY_SECONDS = 300.0
 
 
 class Upkeep:
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
         self._expired_on: int | None = None
+        self._compacted_at = time.monotonic()
 
     def step(self, keep_going: Callable[[], bool]) -> None:
+        try:
+            # Expiry comes first: it frees the room that compaction needs.
+            self._expire()
+            self._compact(keep_going)
+        except OSError as error:
+            log_failure("upkeep", error)  # Raised, it would be tried again at once, on a disk that is full.
+
+    def _compact(self, keep_going: Callable[[], bool]) -> None:
+        """It costs several times what writing did, so it lets a burst of records go first."""
+        is_overdue = time.monotonic() - self._compacted_at >= _LONGEST_DELAY_SECONDS
+        if is_overdue or progress(self._deployment.store).backlog < _BUSY_RECORDS:
+            self._deployment.history.compact(keep_going)
+            self._compacted_at = time.monotonic()
+
+    def _expire(self) -> None:
         deployment, storage = self._deployment, self._deployment.settings.storage
-        deployment.history.compact(keep_going)
         now = self._now()
         if now is None or now // _DAY == self._expired_on:
             return

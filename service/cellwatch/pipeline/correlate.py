@@ -85,9 +85,9 @@ class CorrelateStage:
         self._counts: Counter[str] = Counter()
         self._skipped = {int(document.key): document.body for document in documents(self._control, _SET_ASIDE)}
         checkpoint, commits = self._checkpointer.load(), self._commits()
-        meta = checkpoint.meta if checkpoint else {"model": None, "shards": [(0, 0)] * len(self._store.shards)}
-        self._model: str | None = meta["model"]
-        self._go_to(meta["shards"])
+        meta = checkpoint.meta if checkpoint else {}
+        self._model: str | None = meta.get("model")
+        self._go_to(meta.get("shards", [(0, 0)] * len(self._store.shards)))
         if checkpoint:
             snapshot.restore(self._correlator, meta["groups"], checkpoint.arrays)
         self._trimmable = meta.get("commits", 0), [shard.offset for shard in self._shards]

@@ -2,12 +2,13 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Protocol
 
 from cellwatch import metrics
-from cellwatch.errors import CellwatchError
+from cellwatch.pipeline.trouble import log_failure
 from cellwatch.store.interface import StaleOffsetError
 
 _WAIT = timedelta(seconds=0.25)
@@ -27,7 +28,8 @@ class Stage(Protocol):
 class Duty:
     def __init__(self, name: str, make_stage: Callable[[threading.Event], Stage]) -> None:
         self.name, self._make_stage = name, make_stage
-        self.is_failing = False
+        self.failure: str | None = None
+        """Why its last attempt failed, until a step succeeds."""
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         metrics.ROLE_FAILURES.labels(name)
@@ -40,8 +42,9 @@ class Duty:
     def stop(self) -> None:
         self._stopping.set()
 
-    def join(self, seconds: float) -> None:
-        self._thread.join(seconds)
+    def join(self, deadline: float) -> None:
+        """`deadline` is by `time.monotonic`."""
+        self._thread.join(max(0.0, deadline - time.monotonic()))
 
     def _run(self) -> None:
         pause = _FIRST_PAUSE
@@ -50,18 +53,14 @@ class Duty:
                 stage = self._make_stage(self._stopping)
                 while not self._stopping.is_set():
                     stage.step(_WAIT)
-                    self.is_failing, pause = False, _FIRST_PAUSE
+                    self.failure, pause = None, _FIRST_PAUSE
                 stage.close()
             except StaleOffsetError:
                 logger.info("Another process has done this work", extra={"role": self.name})
                 self._stopping.wait(1)  # Time to learn whether the lease is lost too.
             except BaseException as error:  # A panic in Polars is not an Exception.
-                self.is_failing = True
-                metrics.ROLE_FAILURES.labels(self.name).inc()
-                trace = None if isinstance(error, CellwatchError | OSError) else error
-                logger.error(
-                    "Failed, and will try again", exc_info=trace, extra={"role": self.name, "error": str(error)}
-                )
+                self.failure = str(error) or type(error).__name__
+                log_failure(self.name, error)
                 self._stopping.wait(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
             stage = None  # type: ignore[assignment]  # Its arrays go before the next are made.

@@ -7,6 +7,7 @@ import logging
 import os
 import socket
 import threading
+import time
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -14,41 +15,79 @@ from datetime import timedelta
 from pathlib import Path
 
 from cellwatch.errors import UnavailableError
+from cellwatch.pipeline.trouble import show_failure
 from cellwatch.serve.duty import Duty, Stage
 from cellwatch.store.interface import Partition
 
 TTL = timedelta(seconds=6)
 _WORKER = "worker:"
+_PATIENCE_SECONDS = 20.0
+_ASIDE_SECONDS = 120.0
 
 MakeStage = Callable[[threading.Event], Stage]
 logger = logging.getLogger(__name__)
 
 
 class Leases:
-    """Takes a fair share of `shards`, and any of `singles` that nobody holds, and runs a duty for each."""
+    """Takes a fair share of `shards`, and any of `singles` that nobody holds, and runs a duty for each.
+
+    A worker whose duties keep failing stands aside for a while if there are others, since the fault may be its own.
+    """
 
     def __init__(self, control: Partition, shards: Mapping[str, MakeStage], singles: Mapping[str, MakeStage]) -> None:
         self._control, self._shards, self._singles = control, shards, singles
         self._me = f"{_machine()}/{os.getpid()}/{uuid.uuid4().hex[:8]}"
         self._duties: dict[str, Duty] = {}
         self._leaving: dict[str, Duty] = {}
+        self._well_at = time.monotonic()
+        self._aside_until = 0.0
 
     def failing(self) -> list[str]:
-        return [duty.name for duty in list(self._duties.values()) if duty.is_failing]
+        if time.monotonic() < self._aside_until:
+            return ["worker"]
+        return [duty.name for duty in list(self._duties.values()) if duty.failure]
 
     def beat(self) -> None:
-        if self._shards:
-            self._control.acquire(_WORKER + self._me, self._me, TTL)
+        try:
+            self._beat()
+        except UnavailableError:
+            self._well_at = time.monotonic()  # What fails while the store is away is not this worker's fault.
+            raise
+
+    def stop(self) -> None:
+        for duty in self._duties.values():
+            duty.stop()
+
+    def close(self, deadline: float) -> None:
+        duties = self._duties | self._leaving
+        for duty in duties.values():
+            duty.join(deadline)
+        with suppress(UnavailableError):
+            for name in [*duties, _WORKER + self._me]:
+                self._control.release(name, self._me)
+
+    def _beat(self) -> None:
         held = self._living_leases()
         for name, duty in list(self._leaving.items()):
             if not duty.is_running:
                 self._control.release(name, self._me)
                 del self._leaving[name]
-        for name in list(self._duties):
+        for name, duty in list(self._duties.items()):
             if not self._control.acquire(name, self._me, TTL):
                 self._leave(name, "Lost a lease")
+            elif failure := duty.failure:
+                show_failure(self._control, name, failure)
 
-        quota = self._quota(sorted(holder for name, holder in held.items() if name.startswith(_WORKER)))
+        others = {holder for name, holder in held.items() if name.startswith(_WORKER)} - {self._me}
+        if self._shards and self._stands_aside(can=bool(others)):
+            self._control.release(_WORKER + self._me, self._me)
+            for name in list(self._duties):
+                self._leave(name, "Leaving work that keeps failing to another worker")
+            return
+        if self._shards:
+            self._control.acquire(_WORKER + self._me, self._me, TTL)
+
+        quota = self._quota(sorted({self._me, *others}))
         for name in [name for name in self._duties if name in self._shards][quota:]:
             self._leave(name, "Handing a shard to another worker")
         for name, make_stage in {**self._singles, **self._shards}.items():
@@ -57,19 +96,17 @@ class Leases:
             if has_room and is_free and self._control.acquire(name, self._me, TTL):
                 self._duties[name] = Duty(name, make_stage)
 
-    def close(self, seconds: float) -> None:
-        duties = self._duties | self._leaving
-        for duty in duties.values():
-            duty.stop()
-        for duty in duties.values():
-            duty.join(seconds)
-        with suppress(UnavailableError):
-            for name in [*duties, _WORKER + self._me]:
-                self._control.release(name, self._me)
+    def _stands_aside(self, *, can: bool) -> bool:
+        now = time.monotonic()
+        if not any(duty.failure for duty in self._duties.values()):
+            self._well_at = now
+        if not can:
+            self._aside_until = 0.0
+        elif now - self._well_at >= _PATIENCE_SECONDS:
+            self._aside_until = now + _ASIDE_SECONDS
+        return now < self._aside_until
 
     def _quota(self, workers: list[str]) -> int:
-        if self._me not in workers:
-            return 0
         share, extra = divmod(len(self._shards), len(workers))
         return share + (workers.index(self._me) < extra)
 

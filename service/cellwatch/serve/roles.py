@@ -21,47 +21,62 @@ _BEAT_SECONDS = 0.5
 _UPKEEP_SECONDS = 30.0
 _TRAINER_SECONDS = 5.0
 _DRAIN_SECONDS = 5.0
-_STOP_SECONDS = 20.0
+_STOP_SECONDS = 30.0
+"""For all duties together. What has not ended by then is left as a crash would leave it."""
 
 
 class Roles:
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
         settings, store = deployment.settings, deployment.store
-        shards: dict[str, MakeStage] = {}
-        singles: dict[str, MakeStage] = {}
+        self._leases: list[Leases] = []
         if Role.WORKER in settings.role:
             shards = {f"shard-{shard}": partial(self._scorer, shard) for shard in range(len(store.shards))}
-            singles[correlate.READER] = lambda _: correlate.CorrelateStage(settings, store, deployment.inventory)
-            singles["upkeep"] = self._upkeep
+            singles: dict[str, MakeStage] = {
+                correlate.READER: lambda _: correlate.CorrelateStage(settings, store, deployment.inventory),
+                "upkeep": self._upkeep,
+            }
+            self._leases.append(Leases(store.control, shards, singles))
         if Role.TRAINER in settings.role:
-            singles["trainer"] = self._trainer
-        self._leases = Leases(store.control, shards, singles)
+            self._leases.append(Leases(store.control, {}, {"trainer": self._trainer}))
         self._notifier = Notifier(settings, store) if Role.NOTIFIER in settings.role else None
-        self._duties: list[Duty] = []
+        self._duties: dict[str, Duty] = {}
 
     def start(self) -> None:
-        self._duties.append(Duty("leases", lambda stopping: Periodic(self._leases.beat, _BEAT_SECONDS, stopping)))
+        if self._leases:
+            self._duties["leases"] = Duty("leases", lambda stopping: Periodic(self._beat, _BEAT_SECONDS, stopping))
         if notifier := self._notifier:
-            self._duties.append(
-                Duty("notifier", lambda stopping: Periodic(lambda: notifier.run(stopping), 0, stopping))
+            self._duties["notifier"] = Duty(
+                "notifier", lambda stopping: Periodic(lambda: notifier.run(stopping), 0, stopping)
             )
 
     def failing(self) -> list[str]:
-        return [duty.name for duty in self._duties if duty.is_failing] + self._leases.failing()
+        own = [name for name, duty in self._duties.items() if duty.failure]
+        return own + [name for leases in self._leases for name in leases.failing()]
 
     def stop(self) -> None:
         """Finish what this process has accepted, if that is quick, and leave checkpoints and free leases."""
+        started = time.monotonic()
         if {Role.API, Role.WORKER} <= set(self._deployment.settings.role):
-            deadline = time.monotonic() + _DRAIN_SECONDS
             with suppress(UnavailableError):
-                while progress(self._deployment.store).backlog and time.monotonic() < deadline:
+                while progress(self._deployment.store).backlog and time.monotonic() < started + _DRAIN_SECONDS:
                     time.sleep(0.05)
-        for duty in self._duties:
+        deadline = started + _STOP_SECONDS
+        self._end("leases", deadline)
+        for leases in self._leases:
+            leases.stop()
+        for leases in self._leases:
+            leases.close(deadline)
+        self._end("notifier", deadline)
+
+    def _end(self, name: str, deadline: float) -> None:
+        if duty := self._duties.get(name):
             duty.stop()
-        for duty in self._duties:
-            duty.join(_STOP_SECONDS)
-        self._leases.close(_STOP_SECONDS)
+            duty.join(deadline)
+
+    def _beat(self) -> None:
+        for leases in self._leases:
+            leases.beat()
 
     def _scorer(self, shard: int, _: threading.Event) -> Stage:
         return ScoreStage(self._deployment.settings, self._deployment.store, shard)
