@@ -17,6 +17,7 @@ def create_api(deployment: Deployment, failing_roles: Callable[[], list[str]]) -
         version=version("cellwatch"),
         summary="Cell KPIs in, few and explained incidents out.",
         responses=failures.FAILURES,
+        docs_url=None,  # The console serves it, with nothing from the internet.
         redoc_url=None,
     )
     failures.install(app)

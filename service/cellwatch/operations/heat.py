@@ -8,18 +8,19 @@ from math import ceil
 import numpy as np
 import polars as pl
 
-from cellwatch.incidents.incident import Incident, Kind
+from cellwatch.incidents.incident import Incident, Kind, by_impact
 from cellwatch.operations.cells import latest_time
 from cellwatch.operations.deployment import Deployment
 from cellwatch.operations.incidents import IncidentFilter, list_incidents
 from cellwatch.store.incidents import seconds
 
 COLUMNS = 96
-_SCORE_COLUMNS = ["group", "score", "level"]
+SCORE_COLUMNS = ["group", "score", "level"]
 _LEAST_STEP = 900
 _RAISED = 0.5
 """Of the warning threshold."""
 _CELLS_AN_INCIDENT = 3
+_CLOSED = 100
 _MOST_SCANNED = 500_000
 """Past this many records, the worst cells are taken from the incidents alone."""
 
@@ -83,34 +84,39 @@ def rank_cells(
     cells = [cell for each in incidents if each.kind is not Kind.FEED for cell in each.cells[:_CELLS_AN_INCIDENT]]
     if scores is not None:
         peaks = scores.group_by("cell_id").agg(peak=_in_warnings(warnings).max()).drop_nulls()
-        cells += peaks.sort("peak", "cell_id", descending=[True, False])["cell_id"].head(limit)
+        cells += peaks.sort("peak", "cell_id", descending=[True, False])["cell_id"].head(limit).to_list()
     return list(dict.fromkeys(cells))[:limit]
 
 
-def stored_heat(deployment: Deployment, cell_ids: Sequence[str], span: tuple[int, int]) -> Heat | None:
+def grade_stored(
+    deployment: Deployment, scores: pl.DataFrame, cell_ids: Sequence[str], span: tuple[int, int]
+) -> Heat | None:
+    """None if there is nothing to show."""
     _, info = deployment.active()
-    if info is None or not cell_ids:
-        return None
-    scores = deployment.history.read_scores(*span, cell_ids, _SCORE_COLUMNS)
-    return grade_cells(scores, cell_ids, _warnings(deployment), info.period, span)
+    return grade_cells(scores, cell_ids, _warnings(deployment), info.period, span) if info and cell_ids else None
+
+
+def stored_heat(deployment: Deployment, cell_ids: Sequence[str], span: tuple[int, int]) -> Heat | None:
+    return grade_stored(deployment, deployment.history.read_scores(*span, cell_ids, SCORE_COLUMNS), cell_ids, span)
+
+
+def recent_span(deployment: Deployment) -> tuple[int, int]:
+    """Up to the data clock: a day, or more where periods are longer than a quarter hour."""
+    _, info = deployment.active()
+    end, period = latest_time(deployment), info.period if info else _LEAST_STEP
+    return end - COLUMNS * period * ceil(_LEAST_STEP / period), end
 
 
 def recent_heat(deployment: Deployment, opened: Sequence[Incident], limit: int) -> Heat | None:
-    """The worst cells up to the data clock: over a day, or over more where periods are longer than a quarter hour."""
-    _, info = deployment.active()
-    if info is None:
-        return None
-    end = latest_time(deployment)
-    start = end - COLUMNS * info.period * ceil(_LEAST_STEP / info.period)
-    closed = list_incidents(deployment.store, IncidentFilter(state="resolved", limit=COLUMNS)).items
-    closed = [each for each in closed if each.resolved_at and seconds(each.resolved_at) > start]
-    closed.sort(key=lambda each: (each.severity != "critical", -each.impact.cell_hours))
-    is_small = deployment.history.count(start, end) <= _MOST_SCANNED
-    scores = deployment.history.read_scores(start, end, columns=_SCORE_COLUMNS) if is_small else None
-    cells = rank_cells([*opened, *closed], scores, _warnings(deployment), limit)
-    if scores is None or not cells:
-        return stored_heat(deployment, cells, (start, end))
-    return grade_cells(scores, cells, _warnings(deployment), info.period, (start, end))
+    """Of the cells that have lately been worst."""
+    span, warnings = recent_span(deployment), _warnings(deployment)
+    closed = list_incidents(deployment.store, IncidentFilter(state="resolved", limit=_CLOSED)).items
+    closed = [each for each in closed if each.resolved_at and seconds(each.resolved_at) > span[0]]
+    incidents = [*opened, *sorted(closed, key=by_impact, reverse=True)]
+    if deployment.history.count(*span) > _MOST_SCANNED:
+        return stored_heat(deployment, rank_cells(incidents, None, warnings, limit), span)
+    scores = deployment.history.read_scores(*span, columns=SCORE_COLUMNS)
+    return grade_stored(deployment, scores, rank_cells(incidents, scores, warnings, limit), span)
 
 
 def _warnings(deployment: Deployment) -> dict[str, float]:

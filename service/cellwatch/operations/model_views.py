@@ -17,7 +17,7 @@ _HOUR, _DAY = 3600, 86_400
 _CELLS = 30
 _RECORDS = 20_000
 _MOST_DAYS = 14
-_A_WEDNESDAY = 20_005 * _DAY + _DAY
+_A_WEDNESDAY = 20_005 * _DAY
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,8 @@ def judge_sample(group: GroupModel, batch: Batch) -> Judged | None:
     rows = rows.take(order[np.isfinite(values).any(axis=1)[order]])
     if not len(rows):
         return None
-    scores = detector.score(detector.initial_state(np.arange(len(ids))), rows)
-    tracked = detector.baselines.track(detector.initial_state(np.arange(len(ids))), rows)
-    clusters = detector.mixture.predict(tracked.residuals[:, detector.likelihood.columns], hours(rows))
+    state = detector.initial_state(np.arange(len(ids)))
+    clusters, scores = detector.clusters(state, rows), detector.score(state, rows)
     judged = scores.level != Level.LEARNING
     if not judged.any():
         return None

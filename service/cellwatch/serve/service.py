@@ -12,6 +12,7 @@ import uvicorn
 from cellwatch.access.guard import Guard, check_binding
 from cellwatch.api.app import create_api
 from cellwatch.config.settings import Role, Settings
+from cellwatch.console.app import console_router
 from cellwatch.errors import CellwatchError
 from cellwatch.operations.deployment import Deployment
 from cellwatch.operations.status import status
@@ -80,8 +81,11 @@ def _listen(settings: Settings) -> socket.socket:
 
 def _server(deployment: Deployment, roles: Roles) -> uvicorn.Server:
     access = deployment.settings.access
+    app = create_api(deployment, roles.failing)
+    if Role.API in deployment.settings.role:
+        app.include_router(console_router(deployment))
     config = uvicorn.Config(
-        Guard(create_api(deployment, roles.failing), deployment.settings),
+        Guard(app, deployment.settings),
         log_config=None,
         access_log=False,
         server_header=False,

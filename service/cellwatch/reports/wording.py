@@ -1,0 +1,67 @@
+"""Incidents, figures and lengths of time in few words."""
+
+from cellwatch.incidents.describe import number
+from cellwatch.incidents.incident import Deviation, Incident, Kind
+from cellwatch.store.incidents import seconds
+
+_STATES = {
+    Kind.ANOMALY: ("is abnormal", "was abnormal"),
+    Kind.OUTAGE: ("is down", "was down"),
+    Kind.SLEEPING: ("carries no traffic", "carried no traffic"),
+    Kind.SILENT: ("is not reporting", "did not report"),
+}
+
+
+def headline(incident: Incident) -> str:
+    """What broke."""
+    if incident.kind not in _STATES:
+        return _around_start(incident)[0]
+    if incident.kind is Kind.ANOMALY and incident.kpis and (side := direction(incident.kpis[0])):
+        return f"Cell {incident.subject}: {side} {incident.kpis[0].name}"
+    return f"Cell {incident.subject} {_STATES[incident.kind][incident.state != 'open']}"
+
+
+def evidence(incident: Incident, *, losses: bool = True) -> str:
+    """The rest of the summary."""
+    rest = _around_start(incident)[1]
+    if not losses and (incident.impact.users_lost >= 1 or incident.impact.traffic_lost > 0):
+        rest = rest.rpartition(" Lost ")[0] or rest
+    return rest.lstrip(":. ")
+
+
+def direction(kpi: Deviation) -> str | None:
+    if kpi.expected is None or kpi.observed == kpi.expected:
+        return None
+    return "empty" if kpi.observed is None else "low" if kpi.observed < kpi.expected else "high"
+
+
+def lasted(incident: Incident, period: int) -> int:
+    """In seconds of data time."""
+    end = seconds(incident.resolved_at or incident.last_seen_at or incident.started_at)
+    return max(end + (0 if incident.resolved_at else period) - seconds(incident.started_at), period)
+
+
+def duration(length: float) -> str:
+    """Of a number of seconds, in its two largest units."""
+    days, minutes = divmod(round(length / 60), 1440)
+    hours, minutes = divmod(minutes, 60)
+    parts = [(days, "d"), (hours, "h")] if days else [(hours, "h"), (minutes, "min")]
+    return " ".join(f"{count:,} {unit}" for count, unit in parts if count) or "under a minute"
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "empty"
+    if abs(value) >= 1e12:
+        return f"{value:.3e}"
+    # A rate just under 100 needs its decimals.
+    return f"{value:.4g}" if 90 <= abs(value) < 110 else number(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _around_start(incident: Incident) -> tuple[str, str]:
+    before, _, after = incident.summary.rpartition(f" since {incident.started_at:%Y-%m-%d %H:%M%z}")
+    return (before, after) if before else (after, "")
