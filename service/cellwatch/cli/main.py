@@ -8,6 +8,7 @@ from cellwatch.cli import (
     backup,
     cells,
     classifiers,
+    convert,
     demo,
     evaluate,
     incidents,
@@ -15,6 +16,7 @@ from cellwatch.cli import (
     models,
     notify,
     score,
+    send,
     serve,
     simulate,
     train,
@@ -32,7 +34,9 @@ def cellwatch() -> None:
 app.command()(demo.demo)
 app.command()(train.train)
 app.command()(serve.serve)
+app.command()(send.send)
 app.command()(score.score)
+app.command()(convert.convert)
 app.command()(evaluate.evaluate)
 app.add_typer(incidents.app, name="incidents")
 app.add_typer(cells.app, name="cells")

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import httpx
 
+from cellwatch.access.tls import client_verification
 from cellwatch.config.settings import Settings
 from cellwatch.errors import CellwatchError, InputError, LimitError, NotFoundError, UnavailableError
 
@@ -34,11 +35,12 @@ class ServiceClient:
             raise InputError("Expected a token of plain ASCII characters. Check CELLWATCH_TOKEN.")
         url = _checked_url(settings.base_url)
         self.address = str(url.copy_with(userinfo=b"")).rstrip("/")
-        self._patience = patience
+        self.patience = patience
         self._on_retry = on_retry
         self._http = httpx.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {token}"} if token else None,
+            verify=client_verification(settings),
             timeout=httpx.Timeout(timeout, connect=10),
             # A proxy from the environment cannot reach this machine's loopback, and should not see the token.
             trust_env=url.host not in ("127.0.0.1", "localhost", "::1"),
@@ -76,7 +78,7 @@ class ServiceClient:
         """A POST that the service may already have carried out is only sent again if it is `repeatable`."""
         repeatable = repeatable or method != "POST"
         given = {name: value for name, value in (params or {}).items() if value is not None}
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self.patience
         backoff = 0.25
         while True:
             try:

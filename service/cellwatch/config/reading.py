@@ -31,15 +31,16 @@ class Reading(Section):
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
     ignore_columns: list[str] = Field([], description="Columns of numbers that are not KPIs")
+    kpi_columns: list[str] = Field([], description="KPIs whose names make them look like ids or metadata")
     counter_names: dict[str, str] = Field({}, description="A name for each counter that is known by a number")
 
 
 class Limits(Section):
+    """For one request. A file may be larger than these in proportion to its size on disk."""
+
     body_bytes: int = Field(128 * MEGABYTE, gt=0, description="A request body, as sent")
-    unpacked_bytes: int = Field(256 * MEGABYTE, gt=0, description="A request body, once unpacked")
-    rows: int = Field(2_000_000, gt=0, description="Rows in a request body")
-    values: int = Field(50_000_000, gt=0, description="Rows times columns in a request body")
-    file_unpacked_bytes: int = Field(8192 * MEGABYTE, gt=0, description="A compressed file, once unpacked")
-    file_values: int = Field(2_000_000_000, gt=0, description="Rows times columns in a file")
+    unpacked_bytes: int = Field(256 * MEGABYTE, gt=0)
+    rows: int = Field(2_000_000, gt=0)
+    values: int = Field(30_000_000, gt=0, description="Rows times columns")
     columns: int = Field(20_000, gt=0)
     id_length: int = Field(256, gt=0, description="Characters in an id or a KPI's name")

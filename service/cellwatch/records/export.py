@@ -28,7 +28,7 @@ def write_csv(frame: pl.DataFrame, target: str | Path | IO[bytes] | IO[str], *, 
     columns = [_defused(column.cast(pl.String)) if _is_text(column) else column for column in frame.get_columns()]
     names = _defused(pl.Series(frame.columns, dtype=pl.String))
     safe = pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
-    safe.write_csv(target, include_header=header)
+    safe.write_csv(target, include_header=header, float_scientific=False)
 
 
 def _is_text(column: pl.Series) -> bool:

@@ -1,6 +1,7 @@
 """The operator's list of cells: each one's site, region, group, priority and former id."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -8,11 +9,23 @@ import polars as pl
 
 from cellwatch.errors import InputError
 from cellwatch.records.batch import Batch
+from cellwatch.records.columns import columns_named
+from cellwatch.records.conventions import Conventions
+from cellwatch.records.ids import clean_ids, settle_ids, site_spans, with_full_ids
 from cellwatch.records.options import ReadOptions
+from cellwatch.records.parsed import listed, quoted
 from cellwatch.records.reader import read_table
+from cellwatch.records.vocabulary import CELL_ROLES, SITE_ROLES, key
 
 _TEXT = dict.fromkeys(("cell_id", "site_id", "region", "group"), pl.String)
 SCHEMA = pl.Schema({**_TEXT, "priority": pl.Float64, "former_id": pl.String})
+_FEW_ROWS = 10_000
+_NAMES = {
+    "region": ("region", "area", "market", "cluster"),
+    "group": ("group",),
+    "priority": ("priority", "weight"),
+    "former_id": ("formerid", "formercellid", "oldid", "oldcellid", "previousid"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,24 +36,58 @@ class Inventory:
     def empty(cls) -> Self:
         return cls(pl.DataFrame(schema=SCHEMA))
 
+    @cached_property
+    def _entries(self) -> dict[str, tuple[str, str | None, str | None]]:
+        """By present and former id. A request's few cells are looked up here, whatever the size of the network."""
+        rows = self.frame.select("former_id", "cell_id", "site_id", "group").rows()
+        return {row[0]: row[1:] for row in rows if row[0]} | {row[1]: row[1:] for row in rows}
+
     def apply(self, batch: Batch) -> Batch:
         """Give renamed cells their present ids, and fill in the sites and groups that records leave out."""
-        if self.frame.is_empty():
+        if self.frame.is_empty() or batch.is_empty():
             return batch
-        renamed = self.frame.drop_nulls("former_id")
-        cell = pl.col("cell_id")
-        return batch.with_columns(cell.replace(renamed["former_id"], renamed["cell_id"])).with_columns(
-            pl.col(name).fill_null(cell.replace_strict(self.frame["cell_id"], self.frame[name], default=None))
-            for name in ("site_id", "group")
-        )
+        cells = batch["cell_id"]
+        distinct = cells.unique() if len(cells) > _FEW_ROWS else cells
+        entries = [self._entries.get(cell) or (cell, None, None) for cell in distinct.to_list()]
+        known = pl.DataFrame(entries, schema=dict.fromkeys(("cell_id", "site_id", "group"), pl.String), orient="row")
+        if distinct is not cells:
+            known = known[cells.replace_strict(distinct, pl.int_range(len(distinct), eager=True))]
+        filled = [batch[name].zip_with(batch[name].is_not_null(), known[name]) for name in ("site_id", "group")]
+        return batch.with_columns(known["cell_id"], *filled)
 
 
 def read_inventory(path: str | Path, options: ReadOptions) -> Inventory:
     table = read_table(path, options, text=True)
-    if "cell_id" not in table.columns:
-        raise InputError(f"{path}: expected a cell_id column in the inventory.")
-    frame = table.select(
-        (pl.col(name) if name in table.columns else pl.lit(None)).cast(dtype).alias(name)
-        for name, dtype in SCHEMA.items()
+    columns = columns_named(tuple(table.columns), frozenset())
+    by_key = {key(name): name for name in reversed(table.columns)}
+    found = {
+        name: next((by_key[alias] for alias in aliases if alias in by_key), None) for name, aliases in _NAMES.items()
+    }
+    found["cell_id"] = "cell_id" if "cell_id" in table.columns else columns.first(*CELL_ROLES)
+    found["site_id"] = "site_id" if "site_id" in table.columns else columns.first(*SITE_ROLES)
+    if found["cell_id"] is None:
+        raise InputError(
+            f"{path}: Expected a cell_id column in the inventory, got {listed(map(quoted, table.columns))}."
+        )
+    empty = pl.Series(dtype=pl.String).extend_constant(None, table.height)
+    frame = pl.DataFrame({name: clean_ids(table[column]) if (column := found[name]) else empty for name in SCHEMA})
+    frame = frame.drop_nulls("cell_id").with_columns(timestamp=0)
+    # Cells are known here by the ids that the reader gives them.
+    frame = with_full_ids(frame, settle_ids([site_spans(frame)], Conventions(), afresh=True))
+    frame = frame.with_columns(_priorities(frame["priority"], path)).select(SCHEMA.names())
+    frame = frame.unique("cell_id", keep="last", maintain_order=True).with_columns(
+        pl.when(pl.col("former_id") != pl.col("cell_id")).then("former_id")
     )
-    return Inventory(frame.with_columns(pl.col("priority").fill_null(1.0)).unique("cell_id", keep="last"))
+    former = frame["former_id"].drop_nulls()
+    if clash := former.filter(former.is_duplicated() | former.is_in(frame["cell_id"].implode())).to_list():
+        raise InputError(f"{path}: Expected each former_id to belong to one cell, got {quoted(clash[0])} for two.")
+    return Inventory(frame)
+
+
+def _priorities(written: pl.Series, path: str | Path) -> pl.Series:
+    numbers = written.fill_null("1").str.replace(",", ".").cast(pl.Float64, strict=False)
+    if bad := written.filter(~(numbers.is_finite() & (numbers >= 0)).fill_null(False)).to_list():
+        raise InputError(
+            f"{path}: Expected a priority such as 1 or 2.5, by which impact is multiplied, got {quoted(bad[0])}."
+        )
+    return numbers

@@ -1,48 +1,72 @@
 """The one way in for records: files, folders, standard input and request bodies."""
 
-import glob
-import gzip
-import json
-import sys
-from collections import Counter
+import io
+import math
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
 
-from cellwatch.errors import InputError
-from cellwatch.records.batch import IDENTITY
-from cellwatch.records.conventions import Conventions
+from cellwatch.errors import InputError, LimitError, UnsupportedFormatError
+from cellwatch.records.allowance import Allowance
+from cellwatch.records.batch import Batch
+from cellwatch.records.columns import as_text
+from cellwatch.records.conventions import Conventions, Findings
+from cellwatch.records.formats.detect import FORMATS, Wanted, read_tables
+from cellwatch.records.formats.table import Table
+from cellwatch.records.gathering import Gathering, plain_errors
 from cellwatch.records.merge import stack
+from cellwatch.records.numbers import NumberReader
 from cellwatch.records.options import ReadOptions
-from cellwatch.records.parsed import MAX_ERRORS, Cause, Parsed, RowError
+from cellwatch.records.parsed import Account, Parsed, quoted
+from cellwatch.records.single import MAX_BYTES, read_few
+from cellwatch.records.sources import Source, expand, opened, unpack
+from cellwatch.records.spool import Spool
+
+_HELD_IN_MEMORY = 256 << 20
+_CHARSET = re.compile(r'(?i);\s*charset\s*=\s*"?([^";\s]+)')
+_MEDIA_TYPES = re.compile(
+    "|text/(?!html).*|application/.*(json|jsonl|jsonlines|csv|parquet|arrow|feather|excel|sheet|xml|zip|tar|octet-stream"
+    "|urlencoded).*|binary/octet-stream"
+)
 
 
-def read_files(sources: Sequence[str], options: ReadOptions) -> Parsed:
-    pieces = list(iter_files(sources, options))
-    return Parsed(
-        stack([piece.batch for piece in pieces]),
-        sum(piece.rejected for piece in pieces),
-        [error for piece in pieces for error in piece.errors][:MAX_ERRORS],
-        dict(sum((Counter(piece.causes) for piece in pieces), Counter())),
-        pieces[0].conventions,
-    )
+def read_files(sources: Sequence[str | Path], options: ReadOptions) -> Parsed:
+    """Every record of the files, folders and globs, in the order read. `-` is standard input."""
+    with Spool(math.inf) as spool:
+        batches, conventions, account = _gather(sources, options, spool)
+        return _with_records(account.parsed(stack([batch for batch in batches if batch.width]), conventions))
 
 
-def iter_files(sources: Sequence[str], options: ReadOptions) -> Iterator[Parsed]:
-    for source in map(str, sources):
-        if source == "-":
-            yield _records(_table(sys.stdin.buffer.read(), True), options, "cell")
-            continue
-        paths = sorted(Path(source).iterdir()) if Path(source).is_dir() else sorted(map(Path, glob.glob(source)))  # noqa: PTH207
-        if not paths:
-            raise InputError(f"No file matches {source}.")
-        for path in paths:
-            yield _records(_table(path.read_bytes(), True), options, "cell")
+def iter_files(sources: Sequence[str | Path], options: ReadOptions, *, tolerant: bool = False) -> Iterator[Parsed]:
+    """What `read_files` gives, in pieces of bounded size. The first piece carries the whole account.
+
+    With `tolerant`, any file that cannot be read is passed over, and the first piece may be empty.
+    """
+    with Spool(_HELD_IN_MEMORY) as spool:
+        batches, conventions, account = _gather(sources, options, spool, tolerant=tolerant)
+        pieces = (batch for batch in batches if batch.height)
+        first = account.parsed(next(pieces, stack([])), conventions)
+        yield first if tolerant else _with_records(first)
+        yield from (Parsed(batch, conventions=conventions) for batch in pieces)
 
 
 def read_body(body: bytes, content_type: str | None, content_encoding: str | None, options: ReadOptions) -> Parsed:
-    return _records(_table(body, True), options, options.conventions.only_cell if options.conventions else None)
+    """The records of a request. If every row is bad, the batch is empty and `errors` says why."""
+    source, media_type = _body_source(body, content_type, content_encoding, options)
+    if len(body) <= MAX_BYTES and source.charset == "utf-8" and (batch := read_few(body, options)) is not None:
+        return Parsed(batch, conventions=options.settled)
+    gathering = Gathering(options, is_file=False, media_type=media_type)
+    gathering.add(source)
+    with plain_errors(""):
+        batches, conventions = gathering.finish()
+        pieces = [batch for batch in batches if batch.width]
+        if len(pieces) > 1:
+            width = len({name for piece in pieces for name in piece.columns})
+            Allowance.for_body(options.limits).check_table(sum(map(len, pieces)), width)
+        return gathering.account.parsed(stack(pieces), conventions)
 
 
 def read_table(
@@ -54,69 +78,109 @@ def read_table(
     text: bool = False,
 ) -> pl.DataFrame:
     """Any table, from a path or a request body. Columns of numbers are numeric, unless `text` is set."""
-    table = _table(source if isinstance(source, bytes) else Path(source).read_bytes(), text)
-    return table.cast(pl.String) if text else table
-
-
-def _table(data: bytes, text: bool) -> pl.DataFrame:
-    try:
-        data = gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
-        if data[:4] == b"PAR1":
-            return pl.read_parquet(data)
-        if data[:6] == b"ARROW1":
-            return pl.read_ipc(data)
-        if data[:4] == b"\xff\xff\xff\xff":
-            return pl.read_ipc_stream(data)
-        if data.lstrip()[:1] not in (b"[", b"{"):
-            return pl.read_csv(data, infer_schema=not text, infer_schema_length=None)
-        try:
-            rows = json.loads(data)
-        except ValueError:
-            rows = [json.loads(line) for line in data.splitlines() if line.strip()]
-        rows = [{**row, **(row.get("kpis") or {})} for row in (rows if isinstance(rows, list) else [rows])]
-        names = dict.fromkeys(name for row in rows for name in row if name != "kpis")
-        columns = {name: [row.get(name) for row in rows] for name in names}
+    options = options or ReadOptions()
+    wanted = Wanted(records=False, typed=False, sheet=options.reading.sheet)
+    with _source(source, content_type, content_encoding, options) as outer, plain_errors(outer.name):
+        tables = [table for member in unpack(outer) for table in read_tables(member, wanted)]
+        if not tables or not tables[0].frame.width:
+            raise InputError("Expected a table with a header and rows, got none.")
+        if tables[0].sheet:
+            tables = [max(tables, key=lambda table: table.frame.height)]
+        for table in tables:
+            for row, problem in table.malformed.items():
+                raise InputError(f"Row {table.first_row + row}: {problem}.")
+        outer.allowance.check_values(
+            sum(t.frame.height for t in tables) * len({n for t in tables for n in t.frame.columns})
+            - outer.allowance.values
+        )
+        frame = pl.concat([table.frame for table in tables], how="diagonal_relaxed")
+        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
         if text:
-            columns = {name: [None if v is None else str(v) for v in values] for name, values in columns.items()}
-        return pl.DataFrame(columns, strict=False)
-    except (Exception, pl.exceptions.PanicException) as error:
-        raise InputError(f"Cannot read the input: {error}") from None
+            return pl.DataFrame([as_text(column).str.strip_chars().replace("", None) for column in frame.get_columns()])
+        return _with_numbers(Table(frame, separator=tables[0].separator), options)
 
 
-def _records(table: pl.DataFrame, options: ReadOptions, only_cell: str | None) -> Parsed:
-    one_cell = "cell_id" not in table.columns
-    if "timestamp" not in table.columns or (one_cell and not only_cell):
-        raise InputError(f"Expected timestamp and cell_id fields, got {table.columns[:10]}.")
-    table = table.with_columns(
-        pl.lit(only_cell if name == "cell_id" else None, pl.String).alias(name)
-        for name in ("cell_id", "site_id", "group")
-        if name not in table.columns
-    )
-    text = pl.col("timestamp").cast(pl.String).str.replace(" ", "T").str.replace("Z$", "+00:00")
-    local = text.str.head(19).str.to_datetime("%Y-%m-%dT%H:%M:%S", strict=False)
-    instant = text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%:z", strict=False)
-    if options.zone:
-        zoned = local.dt.replace_time_zone(options.zone, ambiguous="earliest", non_existent="null")
-        instant = instant.dt.convert_time_zone(options.zone).fill_null(zoned)
-        local = instant.dt.replace_time_zone(None)
-    kpis = [name for name in table.columns if name not in IDENTITY]
-    values = (pl.col(name).cast(pl.Float64, strict=False) for name in kpis)
-    batch = table.select(
-        instant.dt.epoch("s").fill_null(local.dt.epoch("s")).alias("timestamp"),
-        (local.dt.epoch("s") - instant.dt.epoch("s")).cast(pl.Int32).alias("utc_offset"),
-        pl.col("cell_id", "site_id", "group").cast(pl.String),
-        *(pl.when(value.is_finite()).then(value) for value in values),
-    )
-    checks = [
-        (Cause.BAD_TIME, "timestamp", batch["timestamp"].is_null()),
-        (Cause.FUTURE_TIME, "timestamp", (batch["timestamp"] > (options.latest or 2**62)).fill_null(False)),
-        (Cause.MISSING_CELL, "cell_id", batch["cell_id"].is_null()),
-        *((Cause.BAD_VALUE, name, batch[name].is_null() & table[name].is_not_null()) for name in kpis),
-    ]
-    errors = [RowError(row + 1, cause, f"bad {name}") for cause, name, bad in checks for row in bad.arg_true()]
-    kept = batch.filter(~(checks[0][2] | checks[1][2] | checks[2][2]))
-    conventions = Conventions(
-        offsets=kept["utc_offset"].count() > 0, timezone=options.zone, only_cell=only_cell if one_cell else None
-    )
-    causes = dict(Counter(str(error.cause) for error in errors))
-    return Parsed(kept, batch.height - kept.height, errors[:MAX_ERRORS], causes, conventions)
+def _with_numbers(table: Table, options: ReadOptions) -> pl.DataFrame:
+    """Text columns become numeric where every value is a number or missing, and none has a leading zero."""
+    texts = [column for column in table.frame.get_columns() if column.dtype == pl.String]
+    numbers = NumberReader(table, options, Findings(), is_file=False).read(texts)
+    columns = []
+    for column, (values, bad) in zip(texts, numbers, strict=True):
+        words = 0 if bad is None else column.gather(bad).str.strip_chars().cast(pl.Float64, strict=False).null_count()
+        if words or not values.count() or column.str.contains(r"^0\d+$").any():
+            columns.append(column.str.strip_chars())
+        else:
+            whole = column.cast(pl.Int64, strict=False)
+            columns.append(whole if whole.count() == values.count() else values)
+    return table.frame.with_columns(columns)
+
+
+def _gather(
+    sources: Sequence[str | Path], options: ReadOptions, spool: Spool, *, tolerant: bool = False
+) -> tuple[Iterator[Batch], Conventions, Account]:
+    gathering = Gathering(options, is_file=True, spool=spool, tolerant=tolerant)
+    for name, among_others in (dict.fromkeys(map(str, sources), False) if tolerant else expand(sources)).items():
+        try:
+            with _file_source(name, options, among_others=among_others) as source:
+                gathering.add(source)
+        except InputError as error:
+            if not tolerant:
+                raise
+            gathering.pass_over(name, error)
+    return *gathering.finish(), gathering.account
+
+
+def _with_records(parsed: Parsed) -> Parsed:
+    if parsed.batch.is_empty():
+        reasons = [note for note in parsed.notes if note.startswith("Left out")]
+        raise InputError(" ".join(["Expected records, got none that can be used.", *reasons]))
+    return parsed
+
+
+@contextmanager
+def _source(
+    source: str | Path | bytes, content_type: str | None, content_encoding: str | None, options: ReadOptions
+) -> Iterator[Source]:
+    if isinstance(source, bytes):
+        yield _body_source(source, content_type, content_encoding, options)[0]
+    else:
+        with _file_source(str(source), options) as file:
+            yield file
+
+
+@contextmanager
+def _file_source(name: str, options: ReadOptions, *, among_others: bool = False) -> Iterator[Source]:
+    try:
+        with opened(name) as (stream, size):
+            yield Source(
+                name,
+                stream,
+                Allowance.for_file(options.limits, size),
+                options.reading.encoding,
+                among_others,
+                options.settled.encoding,
+            )
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from None
+
+
+def _body_source(
+    body: bytes, content_type: str | None, content_encoding: str | None, options: ReadOptions
+) -> tuple[Source, str]:
+    if len(body) > options.limits.body_bytes:
+        raise LimitError(
+            f"Expected a body of at most {options.limits.body_bytes:,} bytes, got {len(body):,}. "
+            "Split it, or raise limits.body_bytes."
+        )
+    media_type = (content_type or "").partition(";")[0].strip().lower()
+    if not _MEDIA_TYPES.fullmatch(media_type[:200]):
+        raise UnsupportedFormatError(f"Expected the body itself to be {FORMATS}, got {quoted(media_type)}.")
+    coding = (content_encoding or "identity").strip().lower()
+    if coding not in ("identity", "gzip", "x-gzip"):
+        raise UnsupportedFormatError(f"Expected Content-Encoding gzip or none, got {quoted(coding)}.")
+    if coding != "identity" and not body.startswith(b"\x1f\x8b"):
+        raise InputError("Expected gzip, as Content-Encoding says, got other bytes.")
+    charset = _CHARSET.search(content_type or "")
+    return Source(
+        "", io.BytesIO(body), Allowance.for_body(options.limits), charset[1].lower() if charset else "utf-8"
+    ), media_type

@@ -1,0 +1,164 @@
+"""KPI columns as numbers, whatever the locale that wrote them."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from cellwatch.config.reading import DecimalMark
+from cellwatch.records.conventions import AmbiguousError, Findings
+from cellwatch.records.formats.table import Table
+from cellwatch.records.options import ReadOptions
+from cellwatch.records.parsed import quoted
+
+LARGEST = 1e30
+"""Far above any counter, and still finite once models square it in double precision or store it in single."""
+
+_MISSING = r"(?i)^(?:|nil|null|none|n[/.]?[ad]\.?|<na>|(?:div)?/0!?|[-–—?*./\\]+|\\n|#.*|err:\d+|no data|н/д|无)$"
+_MISSING_MARK = re.compile(_MISSING)
+_EXPONENT = r"(?:[eE][+-]?\d+)?"
+_WITH_POINT = rf"^[+-]?(?:[1-9]\d{{0,2}}(?:(?:,\d{{2,3}})*,\d{{3}}|(?:[ '’]\d{{3}})+)|\d*)(?:\.\d*)?{_EXPONENT}$"
+_WITH_COMMA = rf"^[+-]?(?:[1-9]\d{{0,2}}(?:(?:\.\d{{3}})+|(?:[ '’]\d{{3}})+)|\d*)(?:,\d+)?{_EXPONENT}$"
+_EITHER = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*%?\s*$"
+_UNIT = r"(?i)[\d.] ?((?:[kmgt]i?)?(?:b|bit|byte)s?(?:ps|/s)?|dbm?|ms|s|sec|min|erl|[km]?w|kwh|[kmg]?hz)$"
+_SAMPLE = 200
+
+
+class Numbers(NamedTuple):
+    values: pl.Series
+    bad: pl.Series | None = None
+    """The rows that held something other than a number or a mark for missing."""
+
+
+@dataclass
+class NumberReader:
+    """Reads the KPI columns of one table. Only values such as 1,234 and 1.234 need to know its decimal mark."""
+
+    table: Table
+    options: ReadOptions
+    findings: Findings
+    is_file: bool
+    shown: DecimalMark | None = None
+
+    def read(self, columns: list[pl.Series]) -> list[Numbers]:
+        texts = [column for column in columns if column.dtype == pl.String]
+        if texts:
+            self.shown = _shown_by(pl.concat([text.head(_SAMPLE) for text in texts], rechunk=True))
+            if self.shown is None and self.table.frame.height > _SAMPLE:
+                self.shown = next(filter(None, map(_shown_by, texts)), None)
+        if self.shown is None and any(column.dtype.is_float() for column in columns):
+            self.shown = DecimalMark.POINT
+        if (mark := self.options.reading.decimal or self.shown) and self.table.for_people:
+            self.findings.decimals.add(mark)
+            if mark == DecimalMark.COMMA:
+                self.table.account.detail("Numbers have decimal commas.")
+        return [self._from_text(column) if column.dtype == pl.String else _from_numbers(column) for column in columns]
+
+    def _mark(self) -> DecimalMark | None:
+        found = self.findings.decimals
+        elsewhere = self.options.settled.decimal or (next(iter(found)) if len(found) == 1 else None)
+        return self.options.reading.decimal or self.shown or elsewhere
+
+    def _points_are_plain(self) -> bool:
+        """Whether 1.234 is a little over one."""
+        own = (None if self.table.is_native else self.options.reading.decimal) or self.shown
+        if own or self.table.separator in (None, ","):
+            return own != DecimalMark.COMMA
+        # Semicolons are what spreadsheets write where the comma is the decimal mark.
+        return self._mark() == DecimalMark.POINT or (self._mark() is None and self.table.separator != ";")
+
+    def _from_text(self, text: pl.Series) -> Numbers:
+        simple = text.str.replace(",", ".", literal=True) if self.shown == DecimalMark.COMMA else text
+        values = simple.cast(pl.Float64, strict=False)
+        if self._points_are_plain() and simple is text:
+            if values.null_count() == text.null_count():
+                return _from_numbers(values)
+            is_odd = values.is_null() & text.is_not_null()
+        else:
+            is_odd = (values.is_null() & text.is_not_null()) | text.str.contains(_EITHER).fill_null(False)
+        rows = is_odd.arg_true()
+        odd = text.gather(rows)
+        marks = odd.unique().to_list() if len(odd.head(_SAMPLE).unique()) < 10 else [None]
+        if all(mark is not None and _MISSING_MARK.match(mark) for mark in marks):
+            self._count_missing(odd, marks)
+            return _from_numbers(values)
+
+        odd = odd.str.normalize("NFKC").str.replace_all("[\u200b-\u200f\ufeff]", "").str.strip_chars()
+        is_missing = odd.str.contains(_MISSING)
+        self._count_missing(odd.filter(is_missing), odd.filter(is_missing).unique().to_list())
+        mended = self._spelled_out(odd, text)
+        finite = _from_numbers(values.scatter(rows, mended))
+        bad = rows.filter(mended.is_null() & ~is_missing)
+        return Numbers(finite.values, bad if finite.bad is None else pl.concat([bad, finite.bad]).sort())
+
+    def _count_missing(self, odd: pl.Series, marks: list[str]) -> None:
+        for mark in marks[:10]:
+            if mark.strip():
+                self.table.account.missing[quoted(mark)] += len(odd) if len(marks) == 1 else int((odd == mark).sum())
+
+    def _spelled_out(self, odd: pl.Series, column: pl.Series) -> pl.Series:
+        """Numbers with separators, percent signs or a unit."""
+        odd = odd.str.replace('^\'|^="|"$', "").str.replace("^[−–]", "-").str.replace(r" ?%$", "")
+        units = odd.str.extract(_UNIT).drop_nulls()
+        if self.is_file and len(units) > 1 and units.n_unique() == 1:
+            odd = odd.str.strip_suffix(units[0]).str.strip_chars()
+        with_point = odd.str.replace_all("[, '’]", "").cast(pl.Float64, strict=False)
+        with_comma = odd.str.replace_all("[. '’]", "").str.replace(",", ".").cast(pl.Float64, strict=False)
+        is_point, is_comma = odd.str.contains(_WITH_POINT), odd.str.contains(_WITH_COMMA)
+        doubtful = odd.str.contains(_EITHER)
+        if doubtful.any():
+            mark = self._column_mark(column, odd.filter(doubtful))
+            is_point = is_point & (~doubtful | (mark == DecimalMark.POINT))
+            is_comma = is_comma & (~doubtful | (mark == DecimalMark.COMMA))
+        return pl.select(pl.when(is_point).then(with_point).when(is_comma).then(with_comma)).to_series()
+
+    def _column_mark(self, column: pl.Series, doubtful: pl.Series) -> DecimalMark | None:
+        has_commas = doubtful.str.contains(",", literal=True).any()
+        if not has_commas and self._points_are_plain():
+            return DecimalMark.POINT
+        mark = self.options.reading.decimal or _shown_by(column.head(10 * _SAMPLE)) or self._mark()
+        if mark is None and self.table.separator == "," and column.str.contains(r"^\d{1,3}$").any():
+            self.table.account.note(
+                f"Read {quoted(doubtful[0])} as thousands. If it has a decimal comma, give --decimal."
+            )
+            return DecimalMark.POINT
+        if mark is None and self.is_file:
+            raise AmbiguousError(
+                f"Cannot tell whether {quoted(doubtful[0])} in {quoted(column.name)} has decimals or thousands. "
+                "Give --decimal point or comma (the setting reading.decimal)."
+            )
+        return mark
+
+
+def why_not_a_number(value: object) -> str:
+    if isinstance(value, str) and re.match(_EITHER, value):
+        return f"cannot tell whether {quoted(value)} has decimals or thousands; set reading.decimal"
+    return f"expected a finite number, got {quoted(value)}"
+
+
+def _shown_by(texts: pl.Series) -> DecimalMark | None:
+    """The mark of most values that can be read in only one way."""
+    marked = texts.filter(texts.str.contains("[.,]"))
+    if marked.is_empty():
+        return None
+    plain = marked.str.replace_all(r"[\s%]", "")
+    point, comma = plain.str.contains(_WITH_POINT), plain.str.contains(_WITH_COMMA)
+    votes = Counter(
+        {DecimalMark.POINT: (point & ~comma & (plain != ".")).sum(), DecimalMark.COMMA: (comma & ~point).sum()}
+    )
+    return votes.most_common(1)[0][0] if votes.total() else None
+
+
+def _from_numbers(column: pl.Series) -> Numbers:
+    if not column.dtype.is_numeric():
+        return Numbers(
+            pl.Series(column.name, dtype=pl.Float64).extend_constant(None, len(column)), column.is_not_null().arg_true()
+        )
+    values = column if column.dtype == pl.Float64 else column.cast(pl.Float64)
+    # A sum is not finite if any value is not, and is far quicker than looking at each.
+    if abs(values.sum()) <= LARGEST and (values.max() or 0) <= LARGEST:  # type: ignore[operator]
+        return Numbers(values)
+    bad = (~(values.abs() <= LARGEST)).arg_true()
+    return Numbers(values.clone().scatter(bad, None), bad)
