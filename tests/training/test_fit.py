@@ -5,7 +5,7 @@ import pytest
 from cellwatch.errors import InputError, LimitError
 from cellwatch.records.merge import stack
 from cellwatch.training.period import learn_period
-from tests.support.training import FEW_KPIS, assert_same_model, fit, history
+from tests.support.training import FEW_KPIS, assert_same_model, blank, fit, history
 
 CELL, TIME = pl.col("cell_id"), pl.col("timestamp")
 DAY = 86_400
@@ -45,6 +45,9 @@ def test_order_repeats_split_counters_and_jitter_change_nothing(batch, model):
 def test_wrong_dates_change_nothing(batch, model):
     strays = batch.head(2).with_columns(timestamp=pl.Series([0, 4_000_000_000]))
     assert_same_model(fit(stack([batch, strays])), model)
+    lost = fit(stack([batch, stack([strays, batch.head(1)]).with_columns(cell_id=pl.lit("lost"))]))
+    assert (lost.first, lost.last) == (model.first, model.last)
+    assert lost.groups["main"].reporting[:6].all()
 
 
 def test_the_last_correction_wins(batch, model):
@@ -118,6 +121,11 @@ def test_the_inventory_renames_and_groups(batch, tmp_path):
     assert model.groups["lte"].cells["cell_id"].to_list() == [other]
     assert ("new", "X") in model.groups["main"].cells.rows()
     assert old not in model.groups["main"].cells["cell_id"]
+
+
+def test_a_name_is_never_a_pattern(batch):
+    names = {"users": "^u.*$", "cqi_mean": "*", "dl_volume_mb": "records"}
+    assert set(names.values()) < set(kpis_of(fit(blank(batch, 0.1).rename(names))))
 
 
 def test_settings_correct_and_ignore_kpis(batch):

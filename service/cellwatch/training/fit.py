@@ -21,7 +21,15 @@ from cellwatch.scoring.model import GroupModel, Model
 from cellwatch.training.families import Family, find_families
 from cellwatch.training.kpis import Choice, choose_kpis, describe_kpis, unused_settings
 from cellwatch.training.period import learn_period
-from cellwatch.training.shards import Tally, open_executor, profile_shard, read_rows, sample_cells, split_cells
+from cellwatch.training.shards import (
+    Tally,
+    is_stray,
+    open_executor,
+    profile_shard,
+    read_rows,
+    sample_cells,
+    split_cells,
+)
 from cellwatch.training.spool import Census, Spool
 from cellwatch_models.detector import Detector, DetectorOptions, Rows, TooLittleHistoryError
 from cellwatch_models.detector.kpi import Kpi
@@ -160,7 +168,6 @@ class _GroupFitter:
     def fit(self) -> GroupModel:
         self.progress("describing KPIs", 0.0)
         choice, sample = self._sample()
-        self.span = int(sample.times.min()), int(sample.times.max())
         self._note_if_brief(sample)
         kpis = describe_kpis(choice, sample.values, self.period, self.settings)
         cells = self.family.cells
@@ -173,13 +180,15 @@ class _GroupFitter:
             progress=lambda stage, done: self.progress(stage, 0.1 + 0.6 * done),
             warm_start=self._warm_start(kpis),
         )
+        dated = sample.times[~is_stray(sample)]
+        self.span = (int(dated.min()), int(dated.max())) if len(dated) else (0, 0)
         tally = Tally.of(sample)
         if detector.n_cells < cells.height:
             detector, tally = self._profile_every_cell(detector, choice)
         self.records = int(tally.by_hour.sum())
         # Or the model would bring back cells that the service has retired. A candidate ends a day before the present.
         gone_after = max(self.settings.incidents.retire_days - 1, 1) * _DAY
-        ids, reporting = cells.select("cell_id", "site_id"), tally.reporting(sample, gone_after)
+        ids, reporting = cells.select("cell_id", "site_id"), tally.reporting(sample, self.span[1] - gone_after)
         return GroupModel(self.family.name, detector, ids, reporting, tally.means, choice.inputs, choice.ratios)
 
     def _sample(self) -> tuple[Choice, Rows]:

@@ -56,18 +56,18 @@ class Tally:
     def joined(cls, parts: Sequence["Tally"]) -> "Tally":
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
-    def reporting(self, sample: Rows, gone_after: float) -> NDArray[np.uint8]:
+    def reporting(self, sample: Rows, since: float) -> NDArray[np.uint8]:
         """(cells, 24) In percent of the periods since each cell's first in which any of the sample reported.
 
         So neither a gap in the whole feed nor the time before a cell was built counts against it. A cell that has been
-        silent for the last `gone_after` seconds is not expected at all.
+        silent `since` that time is not expected at all.
         """
         periods, index = np.unique(sample.times, return_index=True)
         hours = sample.local_times[index] // 3600 % 24
         by_hour = (periods[hours == hour] for hour in range(24))
         due = np.stack([len(times) - np.searchsorted(times, self.first) for times in by_hour], axis=1)
         percent = np.rint(np.minimum(100 * self.by_hour / np.maximum(due, 1), 100)).astype(np.uint8)
-        percent[self.last < periods[-1] - gone_after] = 0
+        percent[self.last < since] = 0
         return percent
 
 
@@ -79,11 +79,16 @@ def read_rows(selection: Selection, period: int) -> Rows:
     return _without_strays(rows if in_order else _by_cell(merge_records(records), selection))
 
 
-def _without_strays(rows: Rows) -> Rows:
+def is_stray(rows: Rows) -> NDArray[np.bool_]:
     """A record that is days from all its cell's others has a wrong date, and must not pass for the cell's latest."""
     close = (np.diff(rows.times) < _STRAY_SECONDS) & (np.diff(rows.cells) == 0)
-    steady = np.append(close, False) | np.append(False, close)
-    kept = steady | (np.bincount(rows.cells, steady) == 0)[rows.cells]
+    return ~(np.append(close, False) | np.append(False, close))
+
+
+def _without_strays(rows: Rows) -> Rows:
+    """A cell that has nothing else keeps them, since every cell must have rows."""
+    stray = is_stray(rows)
+    kept = ~stray | (np.bincount(rows.cells, ~stray) == 0)[rows.cells]
     return rows if kept.all() else rows.take(kept)
 
 
