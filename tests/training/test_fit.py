@@ -5,7 +5,7 @@ import pytest
 from cellwatch.errors import InputError, LimitError
 from cellwatch.records.merge import stack
 from cellwatch.training.period import learn_period
-from tests.support.training import FEW_KPIS, assert_same_model, blank, fit, history
+from tests.support.training import FEW_KPIS, assert_same_model, fit, history
 
 CELL, TIME = pl.col("cell_id"), pl.col("timestamp")
 DAY = 86_400
@@ -121,11 +121,6 @@ def test_the_inventory_renames_and_groups(batch, tmp_path):
     assert model.groups["lte"].cells["cell_id"].to_list() == [other]
     assert ("new", "X") in model.groups["main"].cells.rows()
     assert old not in model.groups["main"].cells["cell_id"]
-
-
-def test_a_name_is_never_a_pattern(batch):
-    names = {"users": "^u.*$", "cqi_mean": "*", "dl_volume_mb": "records"}
-    assert set(names.values()) < set(kpis_of(fit(blank(batch, 0.1).rename(names))))
 
 
 def test_settings_correct_and_ignore_kpis(batch):

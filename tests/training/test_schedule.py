@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 from cellwatch.maintenance import Window
-from cellwatch.records.conventions import Conventions
 from cellwatch.store.history import History
 from cellwatch.store.incidents import put_window
 from cellwatch.store.interface import Writes
@@ -195,7 +194,7 @@ def test_history_read_in_shards_gives_the_model_of_its_latest_days(tmp_path, mon
     History(tmp_path).write_values(days(0, 9))
     settings, spool = quick_settings(data=tmp_path, training={"days": 7}), Spool()
     intake = sources.Source(settings).spool_history(spool)
-    assert intake.conventions == Conventions(offsets=False)
+    assert intake.conventions.offsets is False
     assert_same_model(fit_spool(spool, settings, intake.conventions), fit(days(2, 9)))
 
 

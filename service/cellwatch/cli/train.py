@@ -106,9 +106,6 @@ def _report(intake: "Intake") -> None:
     lines = list(intake.notes)
     if intake.excluded:
         lines.append(f"Left out {intake.excluded:,} records in maintenance windows, holidays and known faults.")
-    if intake.causes:
-        lines.append("Left out: " + ", ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in intake.causes.items()))
-        lines += [f"  row {error.row}: {error.message}" for error in intake.examples]
     for line in lines:
         print(printable(line), file=sys.stderr)
 

@@ -82,7 +82,8 @@ def read_rows(selection: Selection, period: int) -> Rows:
 def is_stray(rows: Rows) -> NDArray[np.bool_]:
     """A record that is days from all its cell's others has a wrong date, and must not pass for the cell's latest."""
     close = (np.diff(rows.times) < _STRAY_SECONDS) & (np.diff(rows.cells) == 0)
-    return ~(np.append(close, False) | np.append(False, close))
+    steady: NDArray[np.bool_] = np.append(close, False) | np.append(False, close)
+    return ~steady
 
 
 def _without_strays(rows: Rows) -> Rows:

@@ -1,6 +1,5 @@
 """Files and stored history, read piece by piece into a spool, less what should not be learned as normal."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import ceil
@@ -13,15 +12,15 @@ from cellwatch.maintenance import Window, leave_out
 from cellwatch.pipeline.places import load_inventory
 from cellwatch.records.batch import Batch
 from cellwatch.records.conventions import Conventions
+from cellwatch.records.ids import conventions_of
 from cellwatch.records.options import ReadOptions
-from cellwatch.records.parsed import Parsed, RowError
+from cellwatch.records.parsed import Parsed
 from cellwatch.records.reader import iter_files
 from cellwatch.scoring.model import Model
 from cellwatch.store.history import History
 from cellwatch.training.spool import Spool
 
-_DAY = 86_400
-_EXAMPLES = 3
+_HOUR, _DAY = 3600, 86_400
 _PIECE_VALUES = 12_000_000
 _PROBE_RECORDS = 20_000
 
@@ -37,15 +36,14 @@ class Intake:
     rows: int = 0
     excluded: int = 0
     """Of the rows, those in maintenance, on holidays or in known faults."""
-    causes: Counter[str] = field(default_factory=Counter)
-    examples: list[RowError] = field(default_factory=list)
-    notes: dict[str, None] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 class Source:
     def __init__(self, settings: Settings, windows: Sequence[Window] = (), active: Model | None = None) -> None:
         self._settings, self._windows, self._active = settings, windows, active
         self._inventory = load_inventory(settings)
+        self._zone = settings.timezone or (active.timezone if active else None)
 
     def spool_files(self, spool: Spool, files: Sequence[str], counting: Counting | None = None) -> Intake:
         return self._fill(spool, iter_files(files, ReadOptions.from_settings(self._settings)), counting)
@@ -61,12 +59,21 @@ class Source:
             )
         end = span[1] + 1 if end is None else end
         start = max(span[0], end - self._settings.training.days * _DAY)
-        return self._fill(spool, map(self._as_parsed, _pieces(history, start, end, span[1])), counting)
+        pieces = (Parsed(_in_zone(piece, self._zone)) for piece in _pieces(history, start, end, span[1]))
+        intake = self._fill(spool, pieces, counting)
+        # Stored records were read under the active model's conventions, which therefore carry over.
+        settled = (
+            self._active.conventions
+            if self._active
+            else conventions_of(history.read(span[1] - _HOUR, span[1] + 1, kpis=[]))
+        )
+        intake.conventions = settled.updated(timezone=self._zone)
+        return intake
 
     def read_history(self, start: int, end: int, cells: Sequence[str], kpis: Sequence[str]) -> Batch:
         former = self._inventory.frame.filter(pl.col("cell_id").is_in(cells))["former_id"].drop_nulls()
         stored = History(self._settings.data).read(start, end, [*cells, *former], kpis=kpis)
-        return self._usable(self._as_parsed(stored).batch)
+        return self._usable(_in_zone(stored, self._zone))
 
     def _fill(self, spool: Spool, pieces: Iterable[Parsed], counting: Counting | None) -> Intake:
         intake = Intake()
@@ -76,9 +83,7 @@ class Source:
             intake.conventions = piece.conventions
             intake.rows += piece.batch.height
             intake.excluded += piece.batch.height - usable.height
-            intake.causes.update(piece.causes)
-            intake.examples = [*intake.examples, *piece.errors][:_EXAMPLES]
-            intake.notes |= dict.fromkeys(piece.notes)
+            intake.notes += piece.notes
             if counting:
                 counting(intake.rows)
         if intake.excluded == intake.rows > 0:
@@ -92,14 +97,6 @@ class Source:
         period = self._active.period if self._active else 1
         return leave_out(self._inventory.apply(batch), self._windows, self._inventory.frame, period)
 
-    def _as_parsed(self, stored: Batch) -> Parsed:
-        """Stored records were read under the active model's conventions, which therefore carry over."""
-        settled = self._active.conventions if self._active else Conventions(offsets=stored["utc_offset"].count() > 0)
-        zone = self._settings.timezone or settled.timezone
-        return Parsed(
-            _in_zone(stored, zone) if zone else stored, conventions=settled.model_copy(update={"timezone": zone})
-        )
-
 
 def _pieces(history: History, start: int, end: int, last: int) -> Iterator[Batch]:
     """A day at a time, and a large day in shards."""
@@ -112,8 +109,10 @@ def _pieces(history: History, start: int, end: int, last: int) -> Iterator[Batch
                 yield piece
 
 
-def _in_zone(stored: Batch, zone: str) -> Batch:
+def _in_zone(stored: Batch, zone: str | None) -> Batch:
     """As they would have been read had the zone been set when they arrived."""
+    if zone is None:
+        return stored
     time = pl.from_epoch("timestamp")
     written = time.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").dt.epoch("s")
     instant = pl.when(pl.col("utc_offset").is_null()).then(written).otherwise("timestamp")

@@ -118,7 +118,7 @@ def _count(batch: Batch) -> pl.DataFrame:
     gappy = [name for name in kpis if batch[name].has_nulls()]
     counts = (
         batch.with_columns(utc_offset=(pl.col("timestamp") // 3600).cast(pl.Int32))
-        .with_columns(pl.when(batch[name].is_not_null()).then(hour).alias(name) for name in gappy)
+        .with_columns(pl.when(pl.col(name).is_not_null()).then(hour).alias(name) for name in gappy)
         .group_by("cell_id")
         .agg(
             pl.len().cast(pl.Int64).alias("timestamp"),
