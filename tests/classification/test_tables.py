@@ -1,4 +1,5 @@
 from datetime import date, timedelta
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -6,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellwatch.classification.examples import prepare_examples
+from cellwatch.classification.examples import prepare_examples, read_labelled
 from cellwatch.classification.features import check_columns, describe_feature, encode, why_not_a_feature
 from cellwatch.config.classifiers import Classifiers
 from cellwatch.errors import InputError, LimitError
+from cellwatch.records.reader import read_table
 from tests.support.classifiers import incidents_table
 
 NUMBERS = [1.5, 2.5, 2.5, 4.0]
@@ -145,3 +147,20 @@ def test_limits(limit, size):
 def test_wrong_columns_at_prediction(table, message):
     with pytest.raises(InputError, match=message):
         check_columns(table, prepare(incidents_table()).summary.features)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json", "ndjson", "parquet", "arrow", "xlsx"])
+def test_every_format_gives_the_same_examples(tmp_path, suffix):
+    # "None" and "NA" are classes here, not gaps.
+    table = incidents_table(causes=("None", "NA", "")).with_columns(pl.col("cause").replace("", None))
+    path = tmp_path / f"table.{suffix}"
+    getattr(table, {"arrow": "write_ipc", "xlsx": "write_excel"}.get(suffix, f"write_{suffix}"))(path)
+    found, expected = prepare(read_table(path)), prepare(table)
+    assert (found.summary, found.codes.tolist()) == (expected.summary, expected.codes.tolist())
+    np.testing.assert_allclose(found.X, expected.X)
+
+
+def test_labels_that_look_like_one_number_stay_apart_and_a_row_index_is_no_feature():
+    body = ",x,cause\n" + "".join(f"{row},{row % 5},{label}\n" for row, label in enumerate(["3.1", "3.10", "NaN"] * 5))
+    summary = prepare(read_labelled(partial(read_table, body.encode(), content_type="text/csv"), "cause")).summary
+    assert (summary.classes, [feature.name for feature in summary.features]) == ({"3.1": 5, "3.10": 5}, ["x"])

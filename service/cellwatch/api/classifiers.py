@@ -1,6 +1,7 @@
 """/v1/classifiers: train a classifier from a table, follow its job, and classify rows."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
 import polars as pl
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 
 from cellwatch.api.bodies import read_limited
 from cellwatch.classification.descriptions import Method, Prediction, Status
+from cellwatch.classification.examples import read_labelled
 from cellwatch.classification.folder import NAME_PATTERN
 from cellwatch.classification.library import Library, Predictions
 from cellwatch.config.settings import Settings
@@ -49,12 +51,12 @@ def router(settings: Settings) -> APIRouter:
     # Tables take seconds. They queue for two threads of their own, and leave the shared pool to ingest.
     threads = CapacityLimiter(2)
 
-    async def with_table(request: Request, work: Callable[[pl.DataFrame], Result]) -> Result:
+    async def with_table(request: Request, work: Callable[[Callable[..., pl.DataFrame]], Result]) -> Result:
+        """Hand `work` a function that reads the body as a table."""
         body = await read_limited(request, settings.classifiers.body_bytes)
         kind, encoding = request.headers.get("content-type"), request.headers.get("content-encoding")
-        return await to_thread.run_sync(
-            lambda: work(read_table(body, options, content_type=kind, content_encoding=encoding)), limiter=threads
-        )
+        read = partial(read_table, body, options, content_type=kind, content_encoding=encoding)
+        return await to_thread.run_sync(work, read, limiter=threads)
 
     @routes.get("")
     def list_classifiers() -> StatusList:
@@ -77,7 +79,9 @@ def router(settings: Settings) -> APIRouter:
 
         Ids and times are left out. A classifier of this name goes on answering until the job succeeds.
         """
-        status = await with_table(request, lambda table: library.train(name, table, label, method, exclude, feature))
+        status = await with_table(
+            request, lambda read: library.train(name, read_labelled(read, label), label, method, exclude, feature)
+        )
         response.headers["Location"] = f"{routes.prefix}/{name}"
         return status
 
@@ -94,7 +98,7 @@ def router(settings: Settings) -> APIRouter:
     )
     async def predict(request: Request, name: Name) -> Response:
         """Classify the rows in the body. They need the columns trained on, in any order, and may have others."""
-        answer = await with_table(request, lambda table: _as_json(library.predict(name, table)))
+        answer = await with_table(request, lambda read: _as_json(library.predict(name, read())))
         return Response(answer, media_type="application/json")
 
     @routes.delete("/{name}", status_code=204)

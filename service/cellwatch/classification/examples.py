@@ -1,6 +1,6 @@
 """From a table with a label column to checked arrays that a job can train on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +32,16 @@ class Examples:
     X: NDArray[np.float64]
     codes: NDArray[np.int64]  # Indices into `summary.classes`, and −1 for unlabelled rows.
     summary: TableSummary
+
+
+def read_labelled(read: Callable[..., pl.DataFrame], label: str) -> pl.DataFrame:
+    """Call `read`, a `read_table` with its source given, so that the classes 3.1 and 3.10 do not become one."""
+    table = read()
+    labels = table.get_column(label, default=None)
+    if labels is not None and labels.dtype.is_float() and (np.nan_to_num(labels.to_numpy()) % 1).any():
+        written = read(text=True)[label].scatter(np.flatnonzero(np.isnan(labels.to_numpy())), None)
+        table.replace_column(table.get_column_index(label), written)
+    return table
 
 
 def prepare_examples(

@@ -13,7 +13,7 @@ from cellwatch.errors import InputError
 AN_ID = "an id"
 _MOST_CATEGORIES = 32
 _EMPTY_MARKS = ("", "-", "--", "?", "n/a", "#n/a", "na", "nan", "nil", "none", "null")
-_ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|index|row|unnamed 0")
+_ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|index|row|unnamed [01]")
 _TIME_NAME = re.compile(r"time|date|(.* )?(timestamp|datetime)|.* at")
 _EPOCH_NAME = re.compile(r"\b(time|date|ts|start|end|epoch)\b")
 _DATE_TEXT = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([ tT]|$)"

@@ -2,7 +2,9 @@
 
 import sys
 import time
+from collections.abc import Callable
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,11 +52,13 @@ def train(
 ) -> None:
     """Train a classifier and print its cross-validated figures. One of the same name is replaced on success."""
     from cellwatch.classification.descriptions import Method
+    from cellwatch.classification.examples import read_labelled
     from cellwatch.cli.classifier_text import describe_status
 
     settings = load_settings(config, data=data, reading=_reading(encoding, sheet, decimal))
     library = _library(settings)
-    status = library.train(name, _read(file, settings), label, Method(method), exclude or (), feature or ())
+    table = read_labelled(_reader(file, settings), label)
+    status = library.train(name, table, label, Method(method), exclude or (), feature or ())
     shown = "starting"
     while status.job and status.job.unfinished:
         time.sleep(0.2)
@@ -104,7 +108,7 @@ def predict(
     from cellwatch.records.export import write_csv
 
     settings = load_settings(config, data=data, reading=_reading(encoding, sheet, decimal))
-    found = _library(settings).predict(name, _read(file, settings))
+    found = _library(settings).predict(name, _reader(file, settings)())
     columns = {"label": found.labels} if found.ids is None else {"id": found.ids, "label": found.labels}
     probabilities = {f"p:{label}": column for label, column in zip(found.classes, found.probabilities.T, strict=True)}
     write_csv(pl.DataFrame(columns | probabilities), out or sys.stdout)
@@ -127,7 +131,7 @@ def _reading(encoding: str | None, sheet: str | None, decimal: str | None) -> di
     return reading.reading_section(encoding, sheet, None, None, None, None, decimal)
 
 
-def _read(file: Path, settings: "Settings") -> "pl.DataFrame":
+def _reader(file: Path, settings: "Settings") -> Callable[..., "pl.DataFrame"]:
     from cellwatch.records.reader import read_table
 
-    return read_table(file, reading.read_options(settings))
+    return partial(read_table, file, reading.read_options(settings))
