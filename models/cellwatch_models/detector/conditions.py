@@ -65,8 +65,7 @@ def _is_idle(at: Moment, values: Floats, memory: Memory, roles: Roles, work: Wor
     for j in range(len(values)):
         if roles.carried[j]:
             if work.value[j] > 0:
-                memory.scalars[EMPTY_RUN] = 0
-                memory.scalars[EMPTY_SHARE] *= 1 - at.hours / 48
+                _end_empty_run(at, memory)
                 return False, False
             carriers += 1
             zeros += work.value[j] == 0
@@ -78,15 +77,19 @@ def _is_idle(at: Moment, values: Floats, memory: Memory, roles: Roles, work: Wor
     if zeros and (zeros == carriers or (telling and (zeros > 1 or not has_users))):
         return True, False
     if not carriers or has_users:
-        memory.scalars[EMPTY_RUN] = 0
+        _end_empty_run(at, memory)
         return False, carriers > 0 and memory.scalars[LOST] > 0
     # One such record may be a counter group that came early. A run of them, in a cell that rarely sends any, is not.
     memory.scalars[EMPTY_RUN] += 1
     if memory.scalars[LOST] or -memory.scalars[EMPTY_RUN] * math.log(memory.scalars[EMPTY_SHARE] + 1e-4) > _BEYOND_CHANCE:
         return True, False
-    if memory.scalars[EMPTY_RUN] == 1:
-        memory.scalars[EMPTY_SHARE] += min(at.hours / 48, 1e-3)
     return False, True
+
+
+@compiled
+def _end_empty_run(at: Moment, memory: Memory) -> None:
+    memory.scalars[EMPTY_SHARE] += at.hours / 96 * ((memory.scalars[EMPTY_RUN] == 1) - memory.scalars[EMPTY_SHARE])
+    memory.scalars[EMPTY_RUN] = 0
 
 
 @compiled

@@ -16,6 +16,7 @@ from cellwatch_models.mixture.lanes import compiled
 
 TRAFFIC, WORST_KPI, QUALITY, OTHER_HOUR, N_TESTS = range(5)
 _QUALITY_ALONE = 0.7
+_EITHER_WAY_ALONE = 0.4
 
 
 @compiled
@@ -23,12 +24,13 @@ def test_directions(at: Moment, profiles: Profiles, network: Network, roles: Rol
     p = len(roles.form)
     worst = quality = count = 0.0
     for j in range(p):
-        worse = roles.bad[j] * work.z[j]
-        if roles.bad[j] and worse == worse:
-            # Counts of failures have a known noise. Other KPIs have heavier tails, and count for less alone.
-            worst = max(worst, worse * (_QUALITY_ALONE if roles.quality[j] else 1.0))
-            quality += worse * roles.quality[j]
-            count += roles.quality[j]
+        z = work.z[j] if work.z[j] == work.z[j] else 0.0
+        worse = roles.bad[j] * z
+        # Counts of failures have a known noise. Other KPIs have heavier tails, and count for less alone.
+        alone = worse * (_QUALITY_ALONE if roles.quality[j] else 1.0) if roles.bad[j] else _EITHER_WAY_ALONE * abs(z)
+        worst = max(worst, alone)
+        quality += worse * roles.quality[j]
+        count += roles.quality[j] and work.z[j] == work.z[j]
     out[TRAFFIC] = work.z[p] if work.z[p] == work.z[p] else 0.0
     out[WORST_KPI], out[QUALITY] = worst, quality / math.sqrt(max(count, 1.0))
     out[OTHER_HOUR] = _like_other_hour(at, profiles, network, roles, tuning, work)

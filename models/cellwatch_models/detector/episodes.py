@@ -51,14 +51,13 @@ def find_faults(cells: Integers, scores: Floats, cell_days: float) -> Flags:
 def fit_cuts(cells: Integers, scores: Floats, warnings: float, criticals: float) -> tuple[float, float]:
     """The cut-offs at which these healthy rows would open so many episodes.
 
-    A large network's budget allows a sample only a few, so the cut-offs come from a tail fitted to the peaks.
+    A large network's budget allows a sample only a few, so the cut-offs come from an exponential tail fitted to the peaks.
     """
     base, _, _, peaks = _highest(cells, scores, max(3 * warnings, _FEWEST_EPISODES))
     warning = critical = 0.0
     if len(peaks) >= 3:
-        # Peaks fall off like a power of the score.
-        scale = float(np.log(peaks / base).mean())
-        warning, critical = (base * (len(peaks) / allowed) ** scale for allowed in (warnings, criticals))
+        scale = float(np.mean(peaks - base))
+        warning, critical = (base + scale * math.log(len(peaks) / allowed) for allowed in (warnings, criticals))
     # Scores are surprises in nats, and one record in a thousand has this much.
     warning = max(warning, _LEAST_CUT)
     return warning, max(critical, warning + math.log(warnings / criticals))

@@ -14,6 +14,7 @@ from cellwatch_models.detector.tails import Tail, surprise_of
 from cellwatch_models.detector.tuning import Tuning
 from cellwatch_models.mixture.lanes import compiled
 
+_FAR = 6.0
 _GRAVE = 9.0
 _MOST_CARRIED = 10.0
 _DEGREES_OF_FREEDOM = 8.0
@@ -36,6 +37,7 @@ class Scales(NamedTuple):
     """By test. In `weights` and in the evidence, the log-likelihood has the place of the traffic test, which joins it."""
 
     spreads: Doubles
+    """(24, N_TESTS)"""
     weights: Doubles
 
 
@@ -48,8 +50,14 @@ def accumulate(state: Floats, judged: Judged, tail: Tail, scales: Scales, hours:
 
 @compiled
 def _one_sided(z: float) -> float:
-    """About minus the log of the chance of exceeding z, with tails as heavy as real KPIs have."""
-    return math.log(2) + (_DEGREES_OF_FREEDOM + 1) / 2 * math.log(1 + z * z / _DEGREES_OF_FREEDOM) if z > 0 else math.log(2)
+    """About minus the log of the chance of exceeding z, with tails as heavy as real KPIs have.
+
+    Those tails end somewhere. Far out it rises steadily again, so that one grave period alerts in any network.
+    """
+    if not z > 0:
+        return math.log(2)
+    student = (_DEGREES_OF_FREEDOM + 1) / 2 * math.log(1 + z * z / _DEGREES_OF_FREEDOM)
+    return math.log(2) + student + (2 * (math.sqrt(z * _FAR) - _FAR) if z > _FAR else 0.0)
 
 
 @compiled
@@ -57,14 +65,14 @@ def _accumulate(state: Floats, judged: Judged, tail: Tail, scales: Scales, hours
     usual_fade = math.exp(-hours / tuning.evidence_hours)
     weights = (0.0, tuning.worst_kpi_test, tuning.quality_test, tuning.other_hour_test)
     for i in range(len(judged.cells)):
-        memory, count = state[judged.cells[i]], 0
+        memory, hour, count = state[judged.cells[i]], judged.hours[i], 0
         for j in judged.columns:
             count += judged.residuals[i, j] == judged.residuals[i, j]
         for test in (WORST_KPI, QUALITY, OTHER_HOUR):
-            out[test, i] = weights[test] * _one_sided(judged.tests[i, test] / scales.spreads[test])
-        out[TRAFFIC, i] = surprise_of(tail, -judged.log_likelihood[i], count, judged.hours[i]) if count else 0.0
+            out[test, i] = weights[test] * _one_sided(judged.tests[i, test] / scales.spreads[hour, test])
+        out[TRAFFIC, i] = surprise_of(tail, -judged.log_likelihood[i], count, hour) if count else 0.0
         if judged.tests[i, TRAFFIC]:
-            traffic = _one_sided(abs(judged.tests[i, TRAFFIC]) / scales.spreads[TRAFFIC])
+            traffic = _one_sided(abs(judged.tests[i, TRAFFIC]) / scales.spreads[hour, TRAFFIC])
             weight = tuning.traffic_test * (tuning.loss_weight if judged.tests[i, TRAFFIC] < 0 else 1.0)
             out[TRAFFIC, i] = max(out[TRAFFIC, i] + weight * (traffic - 1.2), 0.0)
 

@@ -25,8 +25,6 @@ _FOLD_VALUES = 5_000_000
 """Small histories leave out one day at a time. Larger ones leave out several, to keep the work to about this."""
 _FEWEST_FOLDS = 4
 _LEAST_HOURS = 36
-_BUDGET_USED = 0.8
-"""Of the budget. The rest is for drift, which held-out days among the others do not show."""
 _FEW_FAULTS = 0.002
 
 
@@ -44,7 +42,8 @@ def fit_parts(
     baselines = Pooled.fit(few, roles) if options.pooled else Baselines.fit(few, roles, period, tuning)
 
     progress("scoring held-out days", 0.1)
-    tracked = baselines.held_out(rows, max(_FOLD_VALUES // rows.values.size, _FEWEST_FOLDS))
+    folds = max(_FOLD_VALUES // rows.values.size, _FEWEST_FOLDS)
+    tracked = baselines.held_out(rows, folds)
     hours = rows.local_times // HOUR % 24
     judged = (tracked.condition == Condition.SERVING) & ~tracked.learning
     healthy = judged & np.isfinite(tracked.residuals).any(axis=1)
@@ -75,7 +74,9 @@ def fit_parts(
         likelihood, scores = calibrate(options, earlier)
         faulty = find_faults(rows.cells, scores, cell_days)
     budget = options.budget(network_cells)
-    allowed = (_BUDGET_USED * per_day / network_cells * cell_days for per_day in budget)
+    # Held-out days lie among the others and show no drift. With few folds, thinner profiles more than make up for it.
+    used = 1.0 if options.pooled else 0.7 + 1.6 / folds
+    allowed = (used * per_day / network_cells * cell_days for per_day in budget)
     warning, critical = fit_cuts(rows.cells, scores * ~faulty, *allowed)
     lost = np.isin(tracked.condition, (Condition.OUTAGE, Condition.SLEEPING))
     by_hour = (tuple((-likelihood.tail.statistic_at(cut, len(likelihood.columns))).tolist()) for cut in (warning, critical))

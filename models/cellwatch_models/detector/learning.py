@@ -100,8 +100,10 @@ def follow(at: Moment, traffic: float, profiles: Profiles, memory: Memory, roles
         memory.wander[j] += at.hours / _WANDER_HOURS * step if step == step and roles.form[j] != FAILURES else 0.0
     for j in range(p + 1):
         volatility, noise = np.float64(memory.volatility[j]), work.raw[j]
-        step = clip(noise * noise, 0.0, 9 * max(volatility / _MOST_VOLATILITY, 1.0)) - volatility
-        memory.volatility[j] += at.hours / tuning.volatility_hours * step if step == step else 0.0
+        # Bounded, or a slow slide would pass for noise. Only a cell that began as a new one may be above the bound.
+        most = max(volatility, _MOST_VOLATILITY)
+        moved = volatility + at.hours / tuning.volatility_hours * (clip(noise * noise, 0.0, 4 * most) - volatility)
+        memory.volatility[j] = min(moved, most) if moved == moved else volatility
     if traffic == traffic:
         memory.shape[at.hour] += at.hours / tuning.shape_days * clip(traffic, -2 * work.spread[p], 2 * work.spread[p])
 

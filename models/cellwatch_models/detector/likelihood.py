@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cellwatch_models import mixture as mixtures
-from cellwatch_models.detector.cube import DAY, HOUR
-from cellwatch_models.detector.directions import N_TESTS, QUALITY
+from cellwatch_models.detector.cube import DAY, HOUR, smoothed
+from cellwatch_models.detector.directions import N_TESTS, QUALITY, TRAFFIC
 from cellwatch_models.detector.evidence import Judged, Scales, accumulate
 from cellwatch_models.detector.options import DetectorOptions
 from cellwatch_models.detector.roles import Doubles, Flags, Floats, Integers
@@ -27,6 +27,7 @@ _ROWS_PER_DIMENSION = 30
 """That a component needs."""
 _MIXTURE_ROWS = 60_000
 _FOLDS = 3
+_HOURLY_PRIOR = 300
 _TAIL_ROWS = 200_000
 _THINNED_ROWS = 4_000
 
@@ -86,10 +87,20 @@ def fit_likelihood(
         return -mixture.score_samples(np.where(kept, residuals[rows], np.nan), hours[rows])
 
     tail = fit_tail(-log_likelihood[chosen], counts, hours[chosen], thinned, len(columns))
-    spreads = np.ones(N_TESTS)
-    # KPIs of quality move together, by as much as the network shows.
-    spreads[QUALITY] = max(np.clip(tracked.tests[chosen, QUALITY], -6, 6).std(), 0.7)
-    return Likelihood(mixture, columns, tail, Scales(spreads, np.ones(N_TESTS))), log_likelihood
+    scales = Scales(_test_spreads(tracked.tests[chosen], hours[chosen], tuning), np.ones(N_TESTS))
+    return Likelihood(mixture, columns, tail, scales), log_likelihood
+
+
+def _test_spreads(tests: Floats, hours: Integers, tuning: Tuning) -> Doubles:
+    """(24, N_TESTS): wider at the hours when a test runs high, so that no time of day takes all the false alarms."""
+    high = np.clip(tests, 0, 6).astype(np.float64) ** 3 + 0.5
+    sums = np.stack([np.bincount(hours, column / column.mean(), 24) for column in high.T])
+    records = smoothed(np.bincount(hours, minlength=24))
+    spreads = np.clip((smoothed(sums) + _HOURLY_PRIOR) / (records + _HOURLY_PRIOR), 0.4, 2.5) ** (tuning.hourly_tests / 3)
+    # The traffic's spread is by hour already. KPIs of quality move together, by as much as the network shows.
+    spreads[TRAFFIC] = 1
+    spreads[QUALITY] *= max(np.clip(tests[:, QUALITY], -6, 6).std(), 0.7)
+    return np.ascontiguousarray(spreads.T)
 
 
 def select_columns(residuals: Floats, columns: Integers) -> Floats:

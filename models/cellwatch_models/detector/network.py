@@ -26,7 +26,7 @@ def fit_network(rows: Rows, roles: Roles, period: int, tuning: Tuning) -> tuple[
         load_noise=np.ones((LOAD_STEPS, p), np.float32),
         weekend=np.zeros(7, bool),
         hours_to_learn=float(min(LEARNING_HOURS, usual_hours / 3)),
-        empty_share=float(empty.mean()),
+        empty_share=float((empty & ~np.roll(empty, 1) & ~np.roll(empty, -1)).mean()),
     )
     weekdays = next(cubes(rows, period)).weekdays
 

@@ -67,7 +67,7 @@ class Network(NamedTuple):
     """(7,) From Monday."""
     hours_to_learn: float
     empty_share: float
-    """Of records, those that hold something but nothing on traffic."""
+    """Of records, those that have nothing on traffic, between two that have."""
 
 
 class Fitted(NamedTuple):
@@ -97,7 +97,8 @@ def fit_profiles(cube: Cube, roles: Roles, network: Network, period: int, tuning
     y[:, ~rooted] = np.clip(y[:, ~rooted], -1e9, 1e9)
     relative = np.minimum(x[:, rooted] / level[:, rooted], 1e12)
     y[:, rooted] = np.sqrt(np.sqrt(relative + np.float32(OFFSET))) - 1
-    floor = np.where(_by_kpi(rooted), np.sqrt(np.sqrt(1 + filled(least / np.maximum(level, LEAST_LEVEL * least)))) - 1, np.float32(1))
+    floor = np.ones_like(level)
+    floor[:, rooted] = np.maximum(np.sqrt(np.sqrt(1 + filled(least[:, rooted] / level[:, rooted], 1.0))) - 1, 1e-4)
     centres = fit_centres(y, 0.5 * floor, network.shape[:, None, None], weekend, tuning)
 
     weights = network.weights.astype(np.float32)
@@ -163,10 +164,9 @@ def _level(x: Floats, roles: Roles) -> Floats:
     level, rooted, least = typical(x), roles.form == ROOTED, _by_kpi(roles.least)
     amounts = x[:, rooted]
     count = np.maximum(total(amounts == amounts), 1)
-    amounts = np.fmax(amounts, 0)
-    mean = total(amounts) / count
-    for _ in range(2):
-        mean = total(np.minimum(amounts, 8 * np.maximum(mean, least[:, rooted]))) / count
+    amounts, mean = np.fmax(amounts, 0), filled(level[:, rooted])
+    for bound in (100, 8):
+        mean = total(np.minimum(amounts, bound * np.maximum(mean, least[:, rooted]))) / count
     level[:, rooted] = np.where(np.isnan(level[:, rooted]), np.nan, np.maximum(mean, LEAST_LEVEL * least[:, rooted]))
     return level
 

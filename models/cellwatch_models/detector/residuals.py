@@ -13,6 +13,7 @@ from cellwatch_models.detector.tuning import Tuning
 from cellwatch_models.mixture.lanes import compiled
 
 _LARGEST_RESIDUAL = 1e6
+_ABRUPT = 4.0
 
 
 class Moment(NamedTuple):
@@ -76,18 +77,24 @@ def _other_day_share(memory: Memory) -> float:
 
 
 @compiled
-def weigh_day_type(at: Moment, traffic: float, profiles: Profiles, network: Network, memory: Memory, tuning: Tuning) -> float:
-    """Learn from the traffic which type of day this is. Returns the traffic's spread on the side that it lies."""
+def weigh_day_type(at: Moment, traffic: float, profiles: Profiles, network: Network, memory: Memory, tuning: Tuning) -> bool:
+    """Learn from the traffic which type of day this is. True if the calendar was right after all."""
+    if traffic != traffic:
+        return False
     spread, other = np.float64(profiles.traffic_spread[at.cell, int(traffic > 0), at.hour]), 0.0
     for j in range(len(network.weights)):
         other += network.weights[j] * profiles.step[at.cell, j] * profiles.weekend[at.cell, at.hour, j]
     other = -other if at.weekend else other
-    if traffic == traffic:
-        by_calendar = traffic + _other_day_share(memory) * other
-        evidence = clip(other * (2 * by_calendar - other) / (2 * spread * spread), -3.0, 3.0)
-        kept = memory.scalars[OTHER_DAY] * (1 - 0.1 * at.hours) if at.slot and at.gap < 6 else 0.0
-        memory.scalars[OTHER_DAY] = clip(kept + tuning.holidays * at.hours * evidence, 0.0, 7.0)
-    return spread
+    by_calendar = traffic + _other_day_share(memory) * other
+    if abs(traffic) > _ABRUPT * spread:
+        # A holiday shows gradually, as the morning fails to rise. A jump is no evidence for one.
+        mistaken = abs(by_calendar) < abs(traffic) - spread
+        memory.scalars[OTHER_DAY] *= not mistaken
+        return mistaken
+    evidence = clip(other * (2 * by_calendar - other) / (2 * spread * spread), -3.0, 3.0)
+    kept = memory.scalars[OTHER_DAY] * (1 - 0.1 * at.hours) if at.slot and at.gap < 6 else 0.0
+    memory.scalars[OTHER_DAY] = clip(kept + tuning.holidays * at.hours * evidence, 0.0, 7.0)
+    return False
 
 
 @compiled
@@ -160,7 +167,7 @@ def standardise(
 ) -> None:  # fmt: skip
     """Each KPI's residual given the common traffic, and the common traffic's own, in spreads."""
     p = len(roles.form)
-    traffic_spread = weigh_day_type(at, traffic, profiles, network, memory, tuning)
+    traffic_spread = np.float64(profiles.traffic_spread[at.cell, int(traffic > 0), at.hour])
     known = traffic if weight > 0 else 0.0
     # With traffic KPIs missing, part of the common residual is unknown.
     unknown = traffic_spread**2 * (clip(0.1 * (1 / weight - 1), 0.0, 1.0) if weight > 0 else 1.0)

@@ -83,11 +83,14 @@ def _track(
             unsettled |= memory.seen[j] < SETTLED
 
         residuals.read(values[i], roles, work)
-        residuals.expect(at, profiles, memory, roles, work)
-        if unsettled:
-            learning.meet(memory, roles, work)
-        residuals.compare(memory.level, roles, work)
-        traffic, load, expected_load, weight = residuals.common_traffic(at, profiles, network, memory, work)
+        while True:
+            residuals.expect(at, profiles, memory, roles, work)
+            if unsettled:
+                learning.meet(memory, roles, work)
+            residuals.compare(memory.level, roles, work)
+            traffic, load, expected_load, weight = residuals.common_traffic(at, profiles, network, memory, work)
+            if not residuals.weigh_day_type(at, traffic, profiles, network, memory, tuning):
+                break
         residuals.count_attempts(load, memory, roles, work)
         residuals.standardise(at, traffic, load, weight, profiles, network, memory, roles, tuning, work)
         condition = diagnose(at, values[i], load, expected_load, is_learning, profiles, memory, roles, work)

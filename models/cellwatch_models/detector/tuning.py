@@ -50,10 +50,12 @@ class Tuning(NamedTuple):
     evidence_hours: float = 8.0
     """The time constant with which past surprises fade. Near 0, each period stands alone."""
     evidence_reference: float = 2.0
-    traffic_test: float = 0.5
+    traffic_test: float = 0.4
     """This and the next three weigh the directed tests. This one adds to the surprise of the log-likelihood."""
-    loss_weight: float = 1.0
+    loss_weight: float = 1.6
     """Lost traffic counts this many times as much as a surge, in the traffic test."""
     worst_kpi_test: float = 1.15
     quality_test: float = 1.15
     other_hour_test: float = 0.9
+    hourly_tests: float = 1.0
+    """0 gives the directed tests the same spread at every hour."""
