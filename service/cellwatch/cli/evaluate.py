@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cellwatch.cli import reading
-from cellwatch.cli.options import Config, Data, Timezone, load_settings
+from cellwatch.cli.options import Config, Data, Report, Timezone, load_settings
 
 if TYPE_CHECKING:
     from cellwatch.evaluation.result import Backtest, Recall
@@ -40,6 +40,7 @@ def evaluate(
         bool, typer.Option(help="Whether to compare with other detectors, which takes most of the time.")
     ] = True,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the figures here, as JSON.")] = None,
+    report: Report = None,
     timezone: Timezone = None,
     encoding: reading.Encoding = None,
     sheet: reading.Sheet = None,
@@ -57,12 +58,15 @@ def evaluate(
     from cellwatch.evaluation.labels import read_labels
     from cellwatch.records.options import ReadOptions
     from cellwatch.records.reader import read_files
+    from cellwatch.reports.backtest import write_backtest
+    from cellwatch.reports.document import check_target
 
     def note(line: str) -> None:
         typer.echo(printable(line), err=True)
 
     section = reading.reading_section(encoding, sheet, time_column, cell_column, site_column, date_order, decimal)
     settings = load_settings(config, data=data, timezone=timezone, reading=section)
+    check_target(report, files)
     options = ReadOptions.from_settings(settings)
     parsed = read_files(files, options)
     for line in [*parsed.notes, *(f"Row {error.row}: {error.message}" for error in parsed.errors[:_SHOWN])]:
@@ -79,6 +83,9 @@ def evaluate(
     typer.echo("\n".join(describe(result)))
     if out:
         out.write_text(json.dumps(asdict(result), indent=2) + "\n", "utf-8")
+    if report:
+        write_backtest(report, files, result)
+        typer.echo(f"Wrote {report}.")
 
 
 def describe(result: "Backtest") -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cellwatch.cli import reading
-from cellwatch.cli.options import Config, Data, Timezone, load_settings
+from cellwatch.cli.options import Config, Data, Report, Timezone, load_settings
 from cellwatch.errors import InputError
 
 _SHOWN = 5
@@ -18,6 +18,7 @@ def score(
     incidents: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the incidents here, as JSON lines.")
     ] = None,
+    report: Report = None,
     timezone: Timezone = None,
     encoding: reading.Encoding = None,
     sheet: reading.Sheet = None,
@@ -36,10 +37,13 @@ def score(
     from cellwatch.records.export import iso_timestamps, write_csv
     from cellwatch.records.options import ReadOptions
     from cellwatch.records.reader import read_files
+    from cellwatch.reports.document import check_target
+    from cellwatch.reports.findings import write_findings
     from cellwatch.store.registry import Registry
 
     section = reading.reading_section(encoding, sheet, time_column, cell_column, site_column, date_order, decimal)
     settings = load_settings(config, data=data, timezone=timezone, reading=section)
+    check_target(report, files)
     registry = Registry(settings.data)
     if (version := registry.active_version()) is None:
         raise InputError(f"There is no model in {settings.data}. Run `cellwatch train FILE...` first.")
@@ -57,6 +61,9 @@ def score(
     write_csv(iso_timestamps(result.scores[SCORE_COLUMNS]), out)
     if incidents:
         incidents.write_text("".join(f"{incident.model_dump_json()}\n" for incident in result.incidents), "utf-8")
+    if report:
+        notes = [f"The records were scored in order of time by model {version}, from its initial state.", *parsed.notes]
+        write_findings(report, files, model, parsed.batch, result, settings, notes)
 
     levels = ", ".join(f"{n:,} {level}" for level, n in result.scores["level"].value_counts(sort=True).iter_rows())
     rejected = f" {parsed.rejected:,} rows were left out." if parsed.rejected else ""
@@ -65,4 +72,4 @@ def score(
     typer.echo(f"Incidents: {len(result.incidents):,}, of which {critical:,} critical.")
     for incident in sorted(result.incidents, key=by_impact, reverse=True)[:_SHOWN]:
         typer.echo(printable(f"  {incident.severity:8} {incident.summary}"))
-    typer.echo(f"Wrote {out}{f' and {incidents}' if incidents else ''}.")
+    typer.echo(f"Wrote {' and '.join(str(path) for path in (out, incidents, report) if path)}.")

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cellwatch.cli import reading
-from cellwatch.cli.options import Config, Data, Timezone, load_settings
+from cellwatch.cli.options import Config, Data, Report, Timezone, load_settings
 
 if TYPE_CHECKING:
     from cellwatch.config.settings import Settings
@@ -38,6 +39,7 @@ def train(
         bool, typer.Option("--update", help="Update the active model's mixtures in place of fitting new ones.")
     ] = False,
     activate: Annotated[bool, typer.Option(help="Whether the new model becomes the active one.")] = True,
+    report: Report = None,
     timezone: Timezone = None,
     encoding: reading.Encoding = None,
     sheet: reading.Sheet = None,
@@ -51,6 +53,8 @@ def train(
 ) -> None:
     """Learn what is normal from files or the stored history, and activate the model."""
     from cellwatch.cli.model_text import describe_model
+    from cellwatch.reports.document import check_target
+    from cellwatch.reports.training import spooled_samples, write_training
     from cellwatch.store.registry import Registry
     from cellwatch.training.fit import fit_spool
     from cellwatch.training.sources import Source
@@ -69,6 +73,7 @@ def train(
             "update": update or None,
         },
     )
+    check_target(report, files or [])
     registry = Registry(settings.data)
     previous = registry.load_active_if_intact()
     source = Source(settings, _excluded(settings), previous)
@@ -80,6 +85,7 @@ def train(
         intake = source.spool_files(spool, files, counting) if files else source.spool_history(spool, None, counting)
         _report(intake)
         fitted = fit_spool(spool, settings, intake.conventions, progress, previous)
+        samples = spooled_samples(fitted, spool) if report else {}
 
     version = registry.save(fitted).version
     if activate:
@@ -88,6 +94,9 @@ def train(
     typer.echo("\n".join(describe_model(registry.describe(version))))
     outcome = "It is now active." if activate else f"To use it, run: cellwatch models activate {version}"
     typer.echo(f"\nSaved model {version} in {settings.data}. {outcome}")
+    if report:
+        write_training(report, files or [], replace(fitted, version=version), samples)
+        typer.echo(f"Wrote {report}.")
 
 
 def _excluded(settings: "Settings") -> Sequence["Window"]:

@@ -67,6 +67,8 @@ def add_routes(routes: APIRouter, pages: Pages, directory: Directory) -> None:
         if frame.is_empty() and not listed and not past.items and not (since or until):
             raise NotFoundError(f"No cell {cell_id!r} is in the model, the inventory or the latest records.")
 
+        if since is None and len(frame) > 1:
+            span = frame["timestamp"][0], span[1]
         start, end = map(pages.zone.local, span)
         inside = IncidentFilter(cell=cell_id, since=start, until=end)
         shaded = {each.id: each for each in (*list_incidents(deployment.store, inside).items, *past.items)}

@@ -19,7 +19,7 @@ SCORE_COLUMNS = ["group", "score", "level"]
 _LEAST_STEP = 900
 _RAISED = 0.5
 """Of the warning threshold."""
-_CELLS_AN_INCIDENT = 3
+_CELLS_AN_INCIDENT = 6
 _CLOSED = 100
 _MOST_SCANNED = 500_000
 """Past this many records, the worst cells are taken from the incidents alone."""
@@ -73,8 +73,15 @@ def grade_cells(
     table = np.zeros((len(cell_ids), columns), np.int64)
     np.maximum.at(table, (graded[0], graded[1]), graded[2])
     abnormal = period * np.bincount(graded[0][graded[2] >= Grade.WARNING], minlength=len(cell_ids))
-    by_cell = zip(cell_ids, table.tolist(), abnormal.tolist(), strict=True)
-    return Heat(start, step, columns, [HeatRow(cell, list(map(Grade, row)), time) for cell, row, time in by_cell])
+    # The time before any of them has a record is left off.
+    first = int(table.any(axis=0).argmax())
+    by_cell = zip(cell_ids, table[:, first:].tolist(), abnormal.tolist(), strict=True)
+    return Heat(
+        start + first * step,
+        step,
+        columns - first,
+        [HeatRow(cell, list(map(Grade, row)), time) for cell, row, time in by_cell],
+    )
 
 
 def rank_cells(

@@ -17,7 +17,7 @@ _BEFORE_PERIODS, _AFTER_PERIODS = 48, 12
 _LEAST_BEFORE = 6 * 3600
 _LONGEST = 31 * 86_400
 _MOST_KPIS = 4
-_TELLING = (Topic.USERS, Topic.TRAFFIC, Topic.LOAD)
+_TELLING = (Topic.USERS, Topic.TRAFFIC, Topic.LOAD, Topic.FAILURES)
 
 Calibration = GroupInfo | Detector
 """Either has a group's `kpis` and `summary`."""
@@ -84,11 +84,11 @@ def score_panel(stretch: Stretch, calibration: Calibration | None) -> Figure | N
 
 
 def telling_kpis(stretch: Stretch, calibration: Calibration | None) -> list[str]:
-    """The stretch's KPIs: first those that drove its alerts, then those that say how busy it is."""
+    """The stretch's KPIs: first those that drove its alerts, then one on each main topic."""
     alerts = stretch.frame.filter(pl.col("level").is_in(["warning", "critical"]))["top_kpi"].drop_nulls()
     drivers = alerts.value_counts().sort("count", "top_kpi", descending=True)["top_kpi"].to_list()
     kpis, present = calibration.kpis if calibration else (), stretch.kpis
-    busy = [kpi.name for topic in _TELLING for kpi in kpis if kpi.topic is topic]
+    busy = [next((kpi.name for kpi in kpis if kpi.topic is topic), "") for topic in _TELLING]
     return [name for name in dict.fromkeys([*drivers, *busy, *present]) if name in present]
 
 

@@ -45,8 +45,8 @@ def duration(length: float) -> str:
     """Of a number of seconds, in its two largest units."""
     days, minutes = divmod(round(length / 60), 1440)
     hours, minutes = divmod(minutes, 60)
-    parts = [(days, "d"), (hours, "h")] if days else [(hours, "h"), (minutes, "min")]
-    return " ".join(f"{count:,} {unit}" for count, unit in parts if count) or "under a minute"
+    parts = [(days, "day" if days == 1 else "days"), (hours, "h")] if days else [(hours, "h"), (minutes, "min")]
+    return " ".join(f"{count:,}\N{NO-BREAK SPACE}{unit}" for count, unit in parts if count) or "under a minute"
 
 
 def figure(value: float | None) -> str:
