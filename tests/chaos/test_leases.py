@@ -66,6 +66,24 @@ def test_a_worker_that_keeps_failing_says_why_and_leaves_its_shards_to_another(s
     assert {"shard-0", "shard-1"} <= store.control.leases().keys()
 
 
+@pytest.mark.parametrize("errors", [[OSError], 4 * [StoreUnavailableError]])
+def test_neither_a_long_rebuild_nor_the_stores_failures_are_held_against_a_worker(cleanup, errors):
+    errors, rebuilding = list(errors), threading.Event()
+
+    def make_stage(stopping):
+        if errors:
+            raise errors.pop()
+        rebuilding.set()
+        stopping.wait()
+        return Periodic(lambda: None, 0, stopping)
+
+    duty = Duty("shard-0", make_stage)
+    cleanup.callback(duty.stop)
+    wait_for(rebuilding.is_set)
+    assert duty.failure
+    assert duty.failed_for < 0.1
+
+
 def run_notifier(store, hook, cleanup):
     one = notifier.Notifier(Settings(webhook=[hook.url]), store)
     duty = Duty("notifier", lambda stopping: Periodic(lambda: one.run(stopping), 0, stopping))

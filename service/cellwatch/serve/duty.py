@@ -9,7 +9,7 @@ from typing import Protocol
 
 from cellwatch import metrics
 from cellwatch.pipeline.trouble import log_failure
-from cellwatch.store.interface import StaleOffsetError
+from cellwatch.store.interface import StaleOffsetError, StoreUnavailableError
 
 _WAIT = timedelta(seconds=0.25)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
@@ -30,6 +30,8 @@ class Duty:
         self.name, self._make_stage = name, make_stage
         self.failure: str | None = None
         """Why its last attempt failed, until a step succeeds."""
+        self.failed_for = 0.0
+        """The seconds from the first to the latest of failures in a row, but for the store's, which all share."""
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         metrics.ROLE_FAILURES.labels(name)
@@ -47,13 +49,13 @@ class Duty:
         self._thread.join(max(0.0, deadline - time.monotonic()))
 
     def _run(self) -> None:
-        pause = _FIRST_PAUSE
+        pause, first_failed_at = _FIRST_PAUSE, None
         while not self._stopping.is_set():
             try:
                 stage = self._make_stage(self._stopping)
                 while not self._stopping.is_set():
                     stage.step(_WAIT)
-                    self.failure, pause = None, _FIRST_PAUSE
+                    self.failure, self.failed_for, pause, first_failed_at = None, 0.0, _FIRST_PAUSE, None
                 stage.close()
             except StaleOffsetError:
                 logger.info("Another process has done this work", extra={"role": self.name})
@@ -61,6 +63,9 @@ class Duty:
             except BaseException as error:  # A panic in Polars is not an Exception.
                 self.failure = str(error) or type(error).__name__
                 log_failure(self.name, error)
+                if not isinstance(error, StoreUnavailableError):
+                    first_failed_at = first_failed_at or time.monotonic()
+                    self.failed_for = time.monotonic() - first_failed_at
                 self._stopping.wait(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
             stage = None  # type: ignore[assignment]  # Its arrays go before the next are made.

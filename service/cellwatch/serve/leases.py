@@ -39,20 +39,12 @@ class Leases:
         self._me = f"{_machine()}/{os.getpid()}/{uuid.uuid4().hex[:8]}"
         self._duties: dict[str, Duty] = {}
         self._leaving: dict[str, Duty] = {}
-        self._well_at = time.monotonic()
         self._aside_until = 0.0
 
     def failing(self) -> list[str]:
         if time.monotonic() < self._aside_until:
             return ["worker"]
         return [duty.name for duty in list(self._duties.values()) if duty.failure]
-
-    def beat(self) -> None:
-        try:
-            self._beat()
-        except UnavailableError:
-            self._well_at = time.monotonic()  # What fails while the store is away is not this worker's fault.
-            raise
 
     def stop(self) -> None:
         for duty in self._duties.values():
@@ -66,7 +58,7 @@ class Leases:
             for name in [*duties, _WORKER + self._me]:
                 self._control.release(name, self._me)
 
-    def _beat(self) -> None:
+    def beat(self) -> None:
         held = self._living_leases()
         for name, duty in list(self._leaving.items()):
             if not duty.is_running:
@@ -98,11 +90,9 @@ class Leases:
 
     def _stands_aside(self, *, can: bool) -> bool:
         now = time.monotonic()
-        if not any(duty.failure for duty in self._duties.values()):
-            self._well_at = now
         if not can:
             self._aside_until = 0.0
-        elif now - self._well_at >= _PATIENCE_SECONDS:
+        elif any(duty.failed_for >= _PATIENCE_SECONDS for duty in self._duties.values()):
             self._aside_until = now + _ASIDE_SECONDS
         return now < self._aside_until
 
