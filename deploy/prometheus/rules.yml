@@ -34,6 +34,14 @@ groups:
         annotations:
           summary: cellwatch has no worker, or its backlog is not shrinking
 
+      - alert: CellwatchRoleFailing
+        # Such as a history that cannot be written, which holds up nothing until the store is full.
+        expr: sum by (role) (increase(cellwatch_role_failures_total[3m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "cellwatch keeps failing at: {{ $labels.role }}"
+
       - alert: CellwatchRecordsSetAside
         expr: max(increase(cellwatch_records_set_aside_total[1h])) > 0
         labels: {severity: warning}

@@ -56,6 +56,18 @@ tests:
     alert_rule_test:
       - {eval_time: 5m, alertname: CellwatchWorkerStalled, exp_alerts: *stalled}
 
+  - name: a few failures, and then no end of them
+    interval: 1m
+    input_series:
+      - {series: 'cellwatch_role_failures_total{role="history"}', values: 0 3x19 30+30x14}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: CellwatchRoleFailing}
+      - eval_time: 33m
+        alertname: CellwatchRoleFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, role: history}
+            exp_annotations: {summary: "cellwatch keeps failing at: history"}
+
   - name: records set aside, long ago and now
     interval: 1m
     input_series:
