@@ -110,6 +110,7 @@ def test_how_a_file_is_cut_into_pieces_changes_nothing(tmp_path, monkeypatch, fo
     getattr(frame, f"write_{form}")(path)
     whole = read_files([path], options()).batch
     monkeypatch.setattr(text, "BLOCK_BYTES", 301)
+    monkeypatch.setattr(columnar, "_LARGE_FILE_BYTES", 0)
     monkeypatch.setattr(columnar, "_VALUES_IN_A_PIECE", 60)
     monkeypatch.setattr("cellwatch.records.reader._HELD_IN_MEMORY", 0)
     pieces = [piece.batch for piece in iter_files([path], options(encoding="utf-8"))]

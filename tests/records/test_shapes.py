@@ -44,7 +44,8 @@ def test_samples_read_as_the_clean_file(path):
             "03.13.2026 {clock}:00,M,{site},{cell},PLMN-PLMN/MRBTS-1",
         ),
         (
-            "No.,Begin Time,End Time,Managed\xa0Element,eNodeB ID,E-UTRAN\xa0FDD\xa0Cell,E-UTRAN\xa0FDD\xa0Cell Name,cellId",
+            "No.,Begin Time,End Time,Managed\xa0Element,eNodeB ID,"
+            "E-UTRAN\xa0FDD\xa0Cell,E-UTRAN\xa0FDD\xa0Cell Name,cellId",
             "{minute},{time},2026-03-14,{site},5001,{local},{cell},{local}",
         ),
         ("DATE_ID,HOUR_ID,MIN_ID,ERBS,EUtranCellFDD", "2026-03-13,0,{minute},{site},{cell}"),

@@ -14,8 +14,15 @@ _PANEL = "Reading files (each is worked out from the data unless given)"
 
 
 # These repeat the values in config.reading, which `--help` would otherwise wait for pydantic to load.
-_DateOrder = StrEnum("_DateOrder", {name: name for name in ("day-first", "month-first", "year-first")})
-_Decimal = StrEnum("_Decimal", {name: name for name in ("point", "comma")})
+class _DateOrder(StrEnum):
+    DAY_FIRST = "day-first"
+    MONTH_FIRST = "month-first"
+    YEAR_FIRST = "year-first"
+
+
+class _Decimal(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
 
 
 def _text_option(metavar: str, help_text: str) -> object:

@@ -7,7 +7,9 @@ written. Every other column is a KPI: Float64, finite, and null where missing.
 
 from typing import TypeAlias
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 Batch: TypeAlias = pl.DataFrame
 
@@ -29,3 +31,10 @@ def kpi_names(batch: Batch) -> list[str]:
 def local_time() -> pl.Expr:
     """The time on the network's wall clocks, in seconds since 1970."""
     return pl.col("timestamp") + pl.col("utc_offset").fill_null(0)
+
+
+def utc_offsets(batch: Batch, unknown: int) -> NDArray[np.int32]:
+    offsets = batch["utc_offset"]
+    if offsets.null_count() == len(offsets):
+        return np.full(len(offsets), unknown, np.int32)
+    return (offsets.fill_null(unknown) if offsets.null_count() else offsets).to_numpy()

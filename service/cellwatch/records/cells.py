@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from cellwatch.records.columns import Columns, as_text
+from cellwatch.records.columns import Columns, as_text, no_text
 from cellwatch.records.conventions import AmbiguousError, Findings
 from cellwatch.records.formats.table import Table
 from cellwatch.records.guess import guess_cell_and_site
-from cellwatch.records.ids import SHORT_ID, clean_ids
+from cellwatch.records.ids import SHORT_ID, are_plain, clean_ids
 from cellwatch.records.objects import is_structured, parse_object
 from cellwatch.records.options import ReadOptions
 from cellwatch.records.parsed import listed, quoted
@@ -26,6 +26,7 @@ class Cells:
     other_object: pl.Series | None = None
     """The name, in each row that is about an object other than a cell."""
     was_chosen: bool = False
+    are_plain: bool = False
 
 
 def read_cells(
@@ -40,6 +41,8 @@ def read_cells(
 ) -> Cells:
     """`timestamp` is null in rows that are out. `spare` are the columns that have no use yet."""
     frame, reading, settled = table.frame, options.reading, options.settled
+    if table.is_native and not (reading.cell_column or reading.site_column) and (plain := _plain_cells(table, columns)):
+        return plain
     required = is_file and not table.is_native
     # cellwatch's own field names mean the same whatever the history's columns were called.
     known_cells = [] if table.is_native else [*findings.cell_columns, *settled.cell_columns]
@@ -71,13 +74,25 @@ def read_cells(
     return cells
 
 
+def _plain_cells(table: Table, columns: Columns) -> Cells | None:
+    """The usual request, in which one look at all the ids is enough."""
+    frame, sites = table.frame, columns.of(*SITE_ROLES)
+    if sites not in ([], ["site_id"]):
+        return None
+    cell, site = as_text(frame["cell_id"]), as_text(frame["site_id"]) if sites else no_text(frame.height)
+    if not are_plain(cell.clone().append(site)):
+        return None
+    table.account.detail(f"Cell: cell_id{'; site: site_id' if sites else ''}.")
+    return Cells(cell, site, ["cell_id", *sites], are_plain=True)
+
+
 def _ids(frame: pl.DataFrame, name: str) -> pl.Series:
     return clean_ids(as_text(frame[name]))
 
 
 def _first_filled(frame: pl.DataFrame, names: list[str]) -> tuple[pl.Series, list[str]]:
     if not names:
-        return pl.Series([None], dtype=pl.String).new_from_index(0, frame.height), []
+        return no_text(frame.height), []
     values, used = _ids(frame, names[0]), names[:1]
     for name in names[1:]:
         if values.has_nulls():

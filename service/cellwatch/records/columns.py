@@ -12,6 +12,8 @@ from cellwatch.records.options import ReadOptions
 from cellwatch.records.parsed import listed, quoted
 from cellwatch.records.vocabulary import Role, key, role_of
 
+_NO_TEXT = pl.Series([None], dtype=pl.String)
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -68,3 +70,7 @@ def as_text(column: pl.Series) -> pl.Series:
         return column.dt.to_string("iso")
     text = column.fill_nan(None).cast(pl.String) if dtype.is_float() else column.cast(pl.String)
     return text.str.strip_suffix(".0") if dtype.is_float() else text
+
+
+def no_text(height: int) -> pl.Series:
+    return _NO_TEXT.new_from_index(0, height)

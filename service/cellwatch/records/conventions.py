@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -46,7 +46,7 @@ class Conventions(BaseModel):
     home_sites: dict[str, str | None] = {}
     """The site of each short id that stands alone. The same id from another site is another cell."""
 
-    def updated(self, **changes: Any) -> Self:
+    def updated(self, **changes: Any) -> "Conventions":
         return self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
 
     @property

@@ -94,7 +94,8 @@ def _recurs(frame: pl.DataFrame, name: str) -> bool:
         return False
     if not is_text(column) and not as_text(column).str.contains(r"^\d+$").all():
         return False
-    return 1 < column.n_unique() <= frame.height * 0.6 and column.n_unique() <= 1.5 * frame[_TIME].unique_counts().max()  # type: ignore[operator]
+    in_a_period = max(frame[_TIME].unique_counts().to_list())
+    return bool(1 < column.n_unique() <= min(0.6 * frame.height, 1.5 * in_a_period))
 
 
 def _site_of(frame: pl.DataFrame, cell: str, labels: list[str], table: Table) -> list[str]:
@@ -132,7 +133,7 @@ def _clashes(values: pl.DataFrame) -> bool:
 def fixed_per_cell(cell: pl.Series, values: list[pl.Series]) -> list[str]:
     """Columns of long whole numbers that differ between cells and never within one: ids under unknown names."""
     cell = cell.head(_SAMPLE_ROWS)
-    large = [column.head(_SAMPLE_ROWS) for column in values if not column.has_nulls() and column.min() >= 1000]  # type: ignore[operator]
+    large = [column.head(_SAMPLE_ROWS) for column in values if not column.has_nulls() and (column.min() or 0) >= 1000]  # type: ignore[operator]
     cells = cell.n_unique() if large else 0
     if cells < 2 or len(cell) < 8 * cells:
         return []

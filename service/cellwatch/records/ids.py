@@ -15,8 +15,9 @@ from cellwatch.records.export import FORMULA_START
 _SHORT = r"(?:NR-)?(?:[1-9]\d{0,2}|0\d?|[A-Za-z]|(?i:cell|sector|cnum)[-_ ]?[0-9A-Za-z]{1,2})"
 SHORT_ID = re.compile(_SHORT)
 _NO_ID = ("", "-", "--", "n/a", "#n/a", "nil", "null", "none", "nan", "\\n", "<na>")
-# What needs no cleaning. Polars has no look-ahead, so the words above are kept out by their first letter.
-PLAIN_ID = r"[0-9A-MO-Za-mo-z][0-9A-Za-z_./:-]*|[Nn][A-Za-z_.:-]*[0-9][0-9A-Za-z_./:-]*"
+# What needs no cleaning and no check. Words such as nil, true and false are kept out by their first letter.
+PLAIN_ID = r"(?:[0-9A-MO-Za-eg-mo-su-z]|[Nnft][A-Za-z_.:-]{0,15}[0-9])[0-9A-Za-z_./:-]{0,47}"
+LONGEST_PLAIN_ID = 64
 _ESCAPED = re.compile(f"^'(?={FORMULA_START})")
 _FROM_OBJECT = re.compile("(?:LTE|NR|NB|TDD|UMTS|GSM)-")
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
@@ -30,8 +31,12 @@ def clean_id(text: str) -> str | None:
     return None if text.lower() in _NO_ID else text
 
 
+def are_plain(ids: pl.Series) -> bool:
+    return ids.str.contains(f"^{PLAIN_ID}$").all()
+
+
 def clean_ids(ids: pl.Series) -> pl.Series:
-    plain = ids.str.contains(f"^(?:{PLAIN_ID})$")
+    plain = ids.str.contains(f"^{PLAIN_ID}$")
     if plain.all():
         return ids
     odd = ids.filter(~plain).unique().to_list()

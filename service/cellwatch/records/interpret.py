@@ -8,10 +8,10 @@ from cellwatch.errors import InputError
 from cellwatch.records.allowance import Allowance
 from cellwatch.records.batch import IDENTITY, Batch
 from cellwatch.records.cells import Cells, read_cells
-from cellwatch.records.columns import Columns, as_text, columns_of
+from cellwatch.records.columns import Columns, as_text, columns_of, no_text
 from cellwatch.records.conventions import Findings
 from cellwatch.records.formats.table import Table
-from cellwatch.records.ids import clean_ids, may_combine, needs_site
+from cellwatch.records.ids import LONGEST_PLAIN_ID, clean_ids, may_combine, needs_site
 from cellwatch.records.kpis import KpiReader
 from cellwatch.records.options import ReadOptions
 from cellwatch.records.parsed import Cause, listed, quoted
@@ -95,7 +95,7 @@ class Interpreter:
             and not columns.of(Role.CELL_NAME)
         ):
             return clean_ids(as_text(table.frame[name]))
-        return pl.Series([None], dtype=pl.String).new_from_index(0, table.frame.height)
+        return no_text(table.frame.height)
 
     def _sift_cells(self, rows: Rows, cells: Cells, group: pl.Series) -> pl.Series:
         table, settled, cell = rows.table, self.options.settled, cells.cell
@@ -114,17 +114,8 @@ class Interpreter:
         if table.for_people and not table.is_native:
             rows.reject(cell.str.contains(TOTAL), Cause.NOT_A_CELL, lambda row: f"{quoted(cell[row])} is not a cell")
         longest = self.options.limits.id_length
-        for ids in (cell, cells.site, group):
-            if ids.count():
-                rows.reject(
-                    ids.to_frame("id")
-                    .select((pl.col("id").str.len_chars() > longest) | pl.col("id").str.contains(_NOT_AN_ID))
-                    .to_series(),
-                    Cause.BAD_ID,
-                    lambda row, ids=ids: (
-                        f"expected an id of text or digits, at most {longest} long, got {quoted(ids[row])}"
-                    ),  # type: ignore[misc]
-                )
+        for ids in (group,) if cells.are_plain and longest >= LONGEST_PLAIN_ID else (cell, cells.site, group):
+            _sift_ids(rows, ids, longest)
         if may_combine(settled) and cells.site.has_nulls():
             alone = cell.filter(cells.site.is_null()).drop_nulls().unique()
             unplaced = cell.is_in([name for name in alone if needs_site(name, settled)]) & cells.site.is_null()
@@ -175,16 +166,23 @@ def _runs_backwards(timestamp: pl.Series) -> bool:
 
 def _sift_flags(rows: Rows, columns: Columns) -> list[str]:
     """Reject rows that the vendor says are not to be trusted. Returns the columns that say so."""
-    flags = []
-    for role, pattern in _FLAGS.items():
-        for name in columns.of(role):
-            text = as_text(rows.table.frame[name])
-            # Reliability is also the name of a KPI.
-            if role != Role.RELIABLE or text.cast(pl.Float64, strict=False).count() * 2 < max(text.count(), 1):
-                flags.append(name)
-                rows.reject(
-                    text.str.contains(pattern),
-                    Cause.UNRELIABLE,
-                    lambda row, name=name, text=text: f"{name} is {quoted(text[row])}",
-                )  # type: ignore[misc]
-    return flags
+    return [name for role in _FLAGS for name in columns.of(role) if _sift_flag(rows, name, role)]
+
+
+def _sift_flag(rows: Rows, name: str, role: Role) -> bool:
+    text = as_text(rows.table.frame[name])
+    # Reliability is also the name of a KPI.
+    if role == Role.RELIABLE and 2 * text.cast(pl.Float64, strict=False).count() >= max(text.count(), 1):
+        return False
+    rows.reject(text.str.contains(_FLAGS[role]), Cause.UNRELIABLE, lambda row: f"{name} is {quoted(text[row])}")
+    return True
+
+
+def _sift_ids(rows: Rows, ids: pl.Series, longest: int) -> None:
+    if ids.count():
+        is_bad = (pl.first().str.len_chars() > longest) | pl.first().str.contains(_NOT_AN_ID)
+        rows.reject(
+            ids.to_frame().select(is_bad).to_series(),
+            Cause.BAD_ID,
+            lambda row: f"expected an id of text or digits, at most {longest} long, got {quoted(ids[row])}",
+        )

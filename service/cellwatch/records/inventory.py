@@ -9,7 +9,7 @@ import polars as pl
 
 from cellwatch.errors import InputError
 from cellwatch.records.batch import Batch
-from cellwatch.records.columns import columns_named
+from cellwatch.records.columns import columns_named, no_text
 from cellwatch.records.conventions import Conventions
 from cellwatch.records.ids import clean_ids, settle_ids, site_spans, with_full_ids
 from cellwatch.records.options import ReadOptions
@@ -69,7 +69,7 @@ def read_inventory(path: str | Path, options: ReadOptions) -> Inventory:
         raise InputError(
             f"{path}: Expected a cell_id column in the inventory, got {listed(map(quoted, table.columns))}."
         )
-    empty = pl.Series(dtype=pl.String).extend_constant(None, table.height)
+    empty = no_text(table.height)
     frame = pl.DataFrame({name: clean_ids(table[column]) if (column := found[name]) else empty for name in SCHEMA})
     frame = frame.drop_nulls("cell_id").with_columns(timestamp=0)
     # Cells are known here by the ids that the reader gives them.

@@ -148,6 +148,8 @@ class KpiReader:
                 self.rows.original(unnamed.arg_true()), Cause.MALFORMED, lambda _: "expected a KPI's name, got none"
             )
             identity, values, names = identity.filter(~unnamed), values.filter(~unnamed), names.filter(~unnamed)
+        if names.is_empty():
+            return identity, []
         written = names.unique(maintain_order=True)
         self.allowance.check_table(0, len(written))
         spelled: dict[str, str] = {}

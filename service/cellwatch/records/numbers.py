@@ -72,16 +72,16 @@ class NumberReader:
     def _from_text(self, text: pl.Series) -> Numbers:
         simple = text.str.replace(",", ".", literal=True) if self.shown == DecimalMark.COMMA else text
         values = simple.cast(pl.Float64, strict=False)
-        if self._points_are_plain() and simple is text:
-            if values.null_count() == text.null_count():
-                return _from_numbers(values)
-            is_odd = values.is_null() & text.is_not_null()
-        else:
-            is_odd = (values.is_null() & text.is_not_null()) | text.str.contains(_EITHER).fill_null(False)
+        is_clear = self._points_are_plain() and simple is text
+        if is_clear and values.null_count() == text.null_count():
+            return _from_numbers(values)
+        is_odd = values.is_null() & text.is_not_null()
+        if not is_clear and (self.options.reading.decimal or text.str.contains(".", literal=True).any()):
+            is_odd |= text.str.contains(_EITHER).fill_null(False)
         rows = is_odd.arg_true()
         odd = text.gather(rows)
-        marks = odd.unique().to_list() if len(odd.head(_SAMPLE).unique()) < 10 else [None]
-        if all(mark is not None and _MISSING_MARK.match(mark) for mark in marks):
+        marks = odd.head(_SAMPLE).unique().to_list()
+        if all(map(_MISSING_MARK.match, marks)) and odd.is_in(marks).all():
             self._count_missing(odd, marks)
             return _from_numbers(values)
 

@@ -117,7 +117,7 @@ class Account:
         count = self.causes[cause]
         plural = "" if count == 1 else "s"
         what = _LEFT_OUT[cause].format(rows=f"row{plural}", values=f"value{plural}")
-        where = ", ".join(filter(None, (first.source, first.row and f"row {first.row}")))
+        where = ", ".join(filter(None, (first.source, f"row {first.row}" if first.row else "")))
         return f"Left out {count:,} {what}{'' if count == 1 else ', the first'} at {where}: {first.message}."
 
 

@@ -10,12 +10,14 @@ from cellwatch.records.formats.header import says_time_and_cell
 from cellwatch.records.formats.table import Table
 from cellwatch.records.parsed import listed, quoted
 from cellwatch.records.stamps import DAY
+from cellwatch.records.vocabulary import key
 
 
 def choose_sheets(tables: list[Table], usual: str | None, try_reading: Callable[[Table], Batch]) -> list[Table]:
     """Sheets by cell beat summaries, and times of day beat daily figures. Those left continue one another."""
-    if len(tables) < 2 or usual in (table.sheet for table in tables):
-        return [table for table in tables if table.sheet == usual] or tables
+    named = [table for table in tables if usual and key(table.sheet or "") == key(usual)]
+    if named or len(tables) < 2:
+        return named or tables
     ranked = []
     for table in tables:
         try:
@@ -33,7 +35,7 @@ def choose_sheets(tables: list[Table], usual: str | None, try_reading: Callable[
     for (one, first), (other, second) in combinations(best, 2):
         if _clash(first, second):
             raise AmbiguousError(
-                f"The sheets {quoted(one.sheet)} and {quoted(other.sheet)} both hold records for the same cells and times. "
+                f"The sheets {quoted(one.sheet)} and {quoted(other.sheet)} disagree about the same cell and time. "
                 "Choose with --sheet (the setting reading.sheet)."
             )
     chosen = [table for table, _ in best]

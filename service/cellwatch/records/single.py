@@ -73,7 +73,7 @@ def _row(record: dict[str, Any], options: ReadOptions) -> dict[str, Any] | None:
         return None
     for name in (cell, site, group):
         is_plain = isinstance(name, str) and len(name) <= options.limits.id_length and _PLAIN_ID.fullmatch(name)
-        if name is not None and (not is_plain or name in ("true", "false")):
+        if name is not None and not is_plain:
             return None
     settled, at = options.settled, _placed(written, options.zone)
     if at.timestamp is None or at.second_timestamp or (options.latest is not None and at.timestamp > options.latest):
@@ -109,4 +109,4 @@ def _schema(kpis: tuple[str, ...], longest: int) -> pl.Schema | None:
         len(name) <= longest and re.fullmatch(r"[A-Za-z0-9][\w.]*", name, re.ASCII) and not role_of(name)
         for name in kpis
     )
-    return pl.Schema({**IDENTITY, **dict.fromkeys(kpis, pl.Float64)}) if is_plain else None
+    return pl.Schema([*IDENTITY.items(), *((name, pl.Float64()) for name in kpis)]) if is_plain else None

@@ -75,15 +75,18 @@ def expand(sources: Sequence[str | Path]) -> dict[str, bool]:
 @contextmanager
 def opened(name: str) -> Iterator[tuple[IO[bytes], int]]:
     """A seekable stream and its size. A pipe is copied first."""
-    with open(sys.stdin.fileno() if name == STANDARD_INPUT else name, "rb", closefd=name != STANDARD_INPUT) as file:
-        with tempfile.SpooledTemporaryFile(_IN_MEMORY) as copy:
-            stream: IO[bytes] = file
-            if not file.seekable():
-                shutil.copyfileobj(file, copy)
-                stream = copy
-            size = stream.seek(0, 2)
-            stream.seek(0)
-            yield stream, size
+    is_piped = name == STANDARD_INPUT
+    with (
+        open(sys.stdin.fileno() if is_piped else name, "rb", closefd=not is_piped) as file,
+        tempfile.SpooledTemporaryFile(_IN_MEMORY) as copy,
+    ):
+        stream: IO[bytes] = file
+        if not file.seekable():
+            shutil.copyfileobj(file, copy)
+            stream = copy
+        size = stream.seek(0, 2)
+        stream.seek(0)
+        yield stream, size
 
 
 def unpack(source: Source, depth: int = 0) -> Iterator[Source]:

@@ -29,7 +29,8 @@ _MONTH_NAMES = (
 _MONTH = re.compile("|".join(f"({names})" for names in _MONTH_NAMES))
 
 _CLOCK = (
-    r"(?P<before>上午|下午|오전|오후)? ?(?P<hour>\d{1,2})(?:[:.h时]? ?(?P<minute>\d\d)分?(?:[:.]?(?P<second>\d\d)秒?(?:[.,]\d+)?)?)?"
+    r"(?P<before>上午|下午|오전|오후)? ?(?P<hour>\d{1,2})"
+    r"(?:[:.h时]? ?(?P<minute>\d\d)分?(?:[:.]?(?P<second>\d\d)秒?(?:[.,]\d+)?)?)?"
     r" ?(?P<half>[ap])?(?(half)\.? ?m\.?)"
 )
 _ZONE = (
@@ -37,14 +38,17 @@ _ZONE = (
 )
 _WORD = r"[^\W\d_]{3,}\.?"
 _DATE = (
-    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:(?P<packed>\d{{8}})|(?P<a>\d{{1,4}}|{_WORD})(?:st|nd|rd|th)?[-/. 年년]{{0,2}}"
-    rf"(?P<b>(?<!\d)\d{{1,2}}|{_WORD})(?:st|nd|rd|th)?[-/., 月월]{{0,2}}(?P<c>(?<!\d)\d{{4}}|(?<!\d)\d{{1,2}})(?!\d)[日일.]?)"
+    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:(?P<packed>\d{{8}})"
+    rf"|(?P<a>\d{{1,4}}|{_WORD})(?:st|nd|rd|th)?[-/. 年년]{{0,2}}"
+    rf"(?P<b>(?<!\d)\d{{1,2}}|{_WORD})(?:st|nd|rd|th)?[-/., 月월]{{0,2}}"
+    rf"(?P<c>(?<!\d)\d{{4}}|(?<!\d)\d{{1,2}})(?!\d)[日일.]?)"
 )
 _STAMP = re.compile(rf"{_DATE}(?:(?:[t_:.-]|,? | - | at |){_CLOCK}{_ZONE})?")
 _CLOCK_ONLY = re.compile(rf"(?:(?:1899-12-3[01]|190[04]-01-01)[ t])?({_CLOCK}{_ZONE})")
 # The end of a range, as in 10:00-10:15 or 10:00 ~ 10:15. Without spaces it could be an offset.
 _RANGE_END = re.compile(r"(?<=:\d\d)(?: - | ?~ ?| ?– ?| to )\d.*")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:e\+?\d\d?)?")
+_DATE_LIKE = re.compile(r"\d[-/. 年년] ?\d\d?[-/. 月월] ?\d|\d[-/. ]*[^\W\d_]{3}|[^\W\d_]{3}[-/. ]+\d|\d{8}[T _-]\d")
 _DURATION = re.compile(r"p(?:(\d+)d)?t?(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)(?:\.0*)?s)?")
 _UNITS = {"s": 1, "秒": 1, "m": 60, "分": 60, "h": 3600, "小": 3600, "d": DAY, "天": DAY}
 
@@ -157,7 +161,7 @@ def needs_order(text: str) -> bool:
 
 def looks_like_time(text: str) -> bool:
     """A written date. Bare numbers do not count: they may be anything."""
-    if not 6 <= len(text) <= 64 or _NUMBER.fullmatch(text) or not any(map(str.isdigit, text[:12])):
+    if not 6 <= len(text) <= 64 or not _DATE_LIKE.search(text):
         return False
     return any(read_stamp(text, order) for order in (DateOrder.DAY_FIRST, DateOrder.MONTH_FIRST))
 

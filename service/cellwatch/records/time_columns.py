@@ -102,7 +102,11 @@ def _with_clock(frame: pl.DataFrame, columns: Columns, name: str) -> TimeColumns
 
 def _clock_columns(frame: pl.DataFrame, columns: Columns, date: str) -> list[str]:
     named = columns.of(Role.START, Role.TIME, Role.HOUR)
-    for name in [*named, *columns.of(Role.PERIOD, None)[:20]]:
+    texts = [name for name in columns.of(Role.PERIOD, None)[:20] if not frame[name].dtype.is_numeric()]
+    for name in [
+        *named,
+        *(name for name in texts if any(":" in str(value) for value in frame[name].head(3).to_list())),
+    ]:
         texts = _sample(frame[name]) if name != date else []
         clocks = [text for text in texts if read_clock(text) and (name in named or re.search(r"\d:\d\d", text))]
         if clocks and 2 * len(clocks) >= len(texts):

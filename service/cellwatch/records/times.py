@@ -156,7 +156,7 @@ def _usual_step(stamps: list[Stamp | None]) -> int | None:
 def _period(
     table: Table, columns: TimeColumns, stamps: list[Stamp | None], options: ReadOptions, findings: Findings
 ) -> int:
-    stated = as_text(table.frame[columns.period].head(20)).drop_nulls() if columns.period else []
+    stated = as_text(table.frame[columns.period].head(20)).drop_nulls().to_list() if columns.period else []
     period = table.period or next(filter(None, map(read_duration, stated)), None)
     period = period or options.settled.period or _usual_step(stamps) or findings.period
     if not period:

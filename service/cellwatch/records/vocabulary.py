@@ -46,9 +46,11 @@ TIME_ROLES = (Role.START, Role.TIME, Role.DATE, Role.END)
 CELL_ROLES = (Role.CELL_NAME, Role.CELL, Role.OBJECT, Role.GLOBAL_ID, Role.CELL_ID, Role.LOCAL_ID)
 SITE_ROLES = (Role.SITE, Role.NODE, Role.ELEMENT, Role.SITE_ID)
 
+_OF = "(?:de|dela|del|da|do|du)?"
 _CELL = (
     "(?:(?:cu|du)?e?utran(?:fdd|tdd)?cell(?:fdd|tdd)?(?:lte)?"
-    "|(?:lte|nr|gsm|umts|wcdma|geran|[2345]g|nb|nbiot|u|g|serving)?(?:du|cu|fdd|tdd)?cell(?:cu|du|fdd|tdd|configuration)?"
+    "|(?:lte|nr|gsm|umts|wcdma|geran|[2345]g|nb|nbiot|u|g|serving)?(?:du|cu|fdd|tdd)?"
+    "cell(?:cu|du|fdd|tdd|configuration)?"
     "|lncel|wcel|nrcel|celda|celula|cellule|cella|zellen?|funkzelle|hucre|komorka|сота|соты|ячеика|ячеики"
     "|(?:lte|nr|nrdu)?小区|セル|셀)"
 )
@@ -59,25 +61,26 @@ _NODE = (
 )
 _ELEMENT = "(?:mrbts|sbts|bts|ne|node|networkelement|managedelement|mecontext|网元|管理网元)"
 _TIME = "(?:time|timestamp|datetime|date)"
+_SPAN = "(?:period|interval|rop|measurement|collection)?"
 
 
 def _named(thing: str) -> str:
-    return f"{thing}(?:name|label|alias|adi|名称|名|명)|(?:nombre|nome|nom|nazwa|имя|название)(?:de|dela|del|da|do|du)?{thing}"
+    return f"{thing}(?:name|label|alias|adi|名称|名|명)|(?:nombre|nome|nom|nazwa|имя|название){_OF}{thing}"
 
 
 def _numbered(thing: str) -> str:
-    return f"{thing}(?:id|identity|identifier|code|no|number|index|key|标识|编号|号)|id(?:de|dela|del|da|do|du)?{thing}"
+    return f"{thing}(?:id|identity|identifier|code|no|number|index|key|标识|编号|号)|id{_OF}{thing}"
 
 
 _PATTERNS = {
-    Role.START: f"timestamp|(?:period|interval|rop|measurement|collection)?(?:start|begin){_TIME}?|{_TIME}(?:start|begin)"
+    Role.START: f"timestamp|{_SPAN}(?:start|begin){_TIME}?|{_TIME}(?:start|begin)"
     "|resulttime|collect(?:ion)?time|开始时间|起始时间|времяначала|startzeit|(?:fecha|hora)(?:de)?inicio",
-    Role.TIME: f"(?:local|utc|event|report|record|sample|measurement|meas|rop|period|stat|unix)?{_TIME}"
-    "(?:id|key|utc|local|ms|s)(?<!dateid)(?<!datekey)|(?:local|utc|event|report|record|sample|measurement|meas|rop|period"
-    "|stat|unix)?(?:time|timestamp|datetime)|dateandtime|ts|dt|epoch(?:ms|s)?|rop|zeit|zeitstempel|uhrzeit|zeitpunkt"
+    Role.TIME: "(?:local|utc|event|report|record|sample|measurement|meas|rop|period|stat|unix)?"
+    "(?:time|timestamp|datetime)(?:id|key|utc|local|ms)?"
+    "|dateandtime|ts|dt|epoch(?:ms|s)?|rop|zeit|zeitstempel|uhrzeit|zeitpunkt"
     "|fechay?hora|datae?hora|dateheure|horodatage|waktu|czas|время|датаивремя|时间|统计时间|日時|時刻|時間|시간|일시",
     Role.DATE: "(?:report|stat|s)?date(?:id|key)?|day|datum|fecha|data|dia|jour|tarih|tanggal|дата|日期|日付|날짜",
-    Role.END: f"(?:period|interval|rop|measurement|collection)?(?:end|stop){_TIME}?|{_TIME}end|结束时间|времяокончания|endzeit",
+    Role.END: f"{_SPAN}(?:end|stop){_TIME}?|{_TIME}end|结束时间|времяокончания|endzeit",
     Role.HOUR: "hour(?:id|ofday)?|hh|hr|hora|heure|ora|stunde|saat|jam|час|小时",
     Role.MINUTE: "minute(?:id)?|minid|minuto|分钟",
     Role.YEAR: "year(?:id)?",
@@ -89,7 +92,8 @@ _PATTERNS = {
     Role.OBJECT: "(?:measured|measurement|managed|meas)?object(?:name|id|instance)?|measobjldn|[lf]?dn|distname|moid|mo"
     "|distinguishedname|(?:测量)?对象(?:名称)?",
     Role.GLOBAL_ID: "[en]?cgi|eci|nci|globalcellid|cellglobalid(?:entity)?",
-    Role.LOCAL_ID: "(?:nr)?local(?:cell)?(?:id|identity)|localcell|(?:nr)?celllocalid|lcrid|locell(?:id)?|本地小区(?:标识|id)",
+    Role.LOCAL_ID: "(?:nr)?local(?:cell)?(?:id|identity)|localcell"
+    "|(?:nr)?celllocalid|lcrid|locell(?:id)?|本地小区(?:标识|id)",
     Role.CELL_ID: f"{_numbered(_CELL)}|ci|cid|cellci",
     Role.SITE: f"{_SITE}|{_named(_SITE)}",
     Role.NODE: f"{_NODE}|{_named(_NODE)}",

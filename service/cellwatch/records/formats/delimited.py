@@ -14,7 +14,7 @@ from cellwatch.errors import InputError
 from cellwatch.records.allowance import Allowance
 from cellwatch.records.formats.header import HEAD_ROWS, find_header, says_time_and_cell
 from cellwatch.records.formats.table import Table, column_names
-from cellwatch.records.formats.text import whole_lines
+from cellwatch.records.formats.text import count_of, whole_lines
 from cellwatch.records.parsed import Account, quoted
 from cellwatch.records.stamps import looks_like_time
 from cellwatch.records.vocabulary import role_of
@@ -49,9 +49,10 @@ def read_delimited(blocks: Iterator[bytes], allowance: Allowance, *, records: bo
         )
         schemas.insert(0, text | dict.fromkeys(map(str, numeric), pl.Float64))
     for block in chain([first[start:]], blocks):
-        lines = block.count(b"\n")
+        lines = count_of("\n", block)
         allowance.spend_table(lines, len(names))
-        frame, malformed = _read_whole(block, lines, shape.separator, schemas), {}
+        frame = _read_whole(block, lines, shape.separator, schemas)
+        malformed: dict[int, str] = {}
         if frame is None:
             block, malformed = _mend(block, shape.separator, len(names))
             frame = _parse(block, shape.separator, schemas[-1])
@@ -94,7 +95,8 @@ def _find_shape(block: bytes, allowance: Allowance, records: bool) -> _Shape:
             return _Shape(separator, names, 1)
     head = block[: block.find(b"\n", max(_HEAD_BYTES, end + 1)) + 1 or None].decode()
     lines = [line + "\n" for line in head.split("\n", 2 * HEAD_ROWS)[:-1]]
-    found = [shape for separator in _SEPARATORS if (shape := _shape_with(lines, separator, records))]
+    separators = [separator for separator in _SEPARATORS if any(separator in line for line in lines)] or [","]
+    found = [shape for separator in separators if (shape := _shape_with(lines, separator, records))]
     if not found:
         got = f"got {quoted(lines[0].strip())}" if lines else "got nothing"
         raise InputError(f"Expected a header row with a time column and KPI names, then rows, {got}.")
@@ -145,7 +147,7 @@ def _read_whole(
             return None
         if not frame.to_series(-1).has_nulls():
             return frame
-        return frame if not has_quotes and block.count(separator.encode()) == lines * (len(schema) - 1) else None
+        return frame if not has_quotes and count_of(separator, block) == lines * (len(schema) - 1) else None
     return None
 
 

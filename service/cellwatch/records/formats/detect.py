@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from cellwatch.errors import InputError, UnsupportedFormatError
-from cellwatch.records.formats.columnar import read_arrow, read_parquet
+from cellwatch.records.formats.columnar import read_columnar
 from cellwatch.records.formats.delimited import read_delimited
 from cellwatch.records.formats.json_rows import read_json
 from cellwatch.records.formats.table import Table
@@ -52,9 +52,9 @@ def read_tables(source: Source, wanted: Wanted) -> Iterator[Table]:
 def _tables(source: Source, wanted: Wanted) -> Iterator[Table]:
     head = source.head(512)
     if head.startswith(b"PAR1"):
-        return read_parquet(source)
+        return read_columnar(source, "parquet")
     if head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
-        return read_arrow(source)
+        return read_columnar(source, "arrow")
     # These two are imported on demand, as their libraries would slow the start of every command.
     if head.startswith(b"PK\x03\x04"):
         from cellwatch.records.formats.workbook import read_workbook

@@ -14,8 +14,8 @@ import polars as pl
 from cellwatch.errors import InputError, LimitError
 from cellwatch.records.allowance import Allowance
 from cellwatch.records.batch import IDENTITY
-from cellwatch.records.formats.table import Table, column_names
-from cellwatch.records.formats.text import BLOCK_BYTES, whole_lines
+from cellwatch.records.formats.table import Table, with_kpis
+from cellwatch.records.formats.text import BLOCK_BYTES, count_of, whole_lines
 from cellwatch.records.parsed import quoted
 from cellwatch.records.vocabulary import role_of
 
@@ -47,8 +47,8 @@ def read_json(blocks: Iterator[bytes], allowance: Allowance, *, lines: bool = Fa
 def _check_size(text: bytes, allowance: Allowance) -> None:
     """Decoding makes an object of every bracket and value, so a long text has them counted first."""
     if len(text) > 2 * allowance.limits.rows:
-        allowance.check_table((text.count(b"{") + text.count(b"[")) // 2 - 1, 0)
-        allowance.check_values(text.count(b","))
+        allowance.check_table((count_of("{", text) + count_of("[", text)) // 2 - 1, 0)
+        allowance.check_values(count_of(",", text))
 
 
 def _parts(text: bytes, allowance: Allowance) -> Iterator[bytes]:
@@ -79,7 +79,7 @@ def _alike(text: bytes, allowance: Allowance, *, lines: bool) -> Table | None:
         width = len(outer) + len(inner or ())
         # An empty object takes three bytes here, and a field for each column once decoded.
         if len(text) // 3 * width > allowance.most_values:
-            allowance.check_values(text.count(b"{") // (1 if inner is None else 2) * width)
+            allowance.check_values(count_of("{", text) // (1 if inner is None else 2) * width)
         decoder = _decoder(outer, inner, lines)
         rows = decoder.decode_lines(text) if lines else decoder.decode(text)
     except (ValueError, AttributeError, RecursionError, msgspec.DecodeError):
@@ -91,7 +91,7 @@ def _alike(text: bytes, allowance: Allowance, *, lines: bool) -> Table | None:
         name: _series(values) if is_text else pl.Series(values, dtype=pl.Float64)
         for (name, is_text), values in zip(outer, fields, strict=True)
     }
-    return _assemble(columns, {name: pl.Series(values, dtype=pl.Float64) for name, values in nested.items()}, allowance)
+    return with_kpis(columns, {name: pl.Series(values, dtype=pl.Float64) for name, values in nested.items()}, allowance)
 
 
 @lru_cache(maxsize=64)
@@ -169,7 +169,7 @@ def _table(rows: list[Any], allowance: Allowance) -> Table:
             rows[index] = {}
     if rows and len(malformed) == len(rows):
         raise InputError(f"Expected a JSON object for each record. Row 1: {malformed[0]}.")
-    inner = [row.pop(_NESTED) if isinstance(row.get(_NESTED), dict) else {} for row in rows]
+    inner: list[dict[str, Any]] = [row.pop(_NESTED) if isinstance(row.get(_NESTED), dict) else {} for row in rows]
     names, kpis = (dict.fromkeys(chain.from_iterable(part)) for part in (rows, inner))
     allowance.spend_table(len(rows), len(names) + len(kpis))
     for name in names.keys() & kpis.keys() - IDENTITY.keys():
@@ -177,7 +177,7 @@ def _table(rows: list[Any], allowance: Allowance) -> Table:
         for row, nested in zip(rows, inner, strict=True):
             nested.setdefault(name, row.get(name))
     columns = {name: _series([row.get(name) for row in rows]) for name in names}
-    table = _assemble(columns, {name: _series([row.get(name) for row in inner]) for name in kpis}, allowance)
+    table = with_kpis(columns, {name: _series([row.get(name) for row in inner]) for name in kpis}, allowance)
     table.malformed = malformed
     return table
 
@@ -203,11 +203,3 @@ def _as_text(value: Any) -> str | None:
         return str(int(value))
     # A fourth decimal keeps 1.234 from being taken for a thousand, beside text that has decimal commas.
     return None if value is None else re.sub(r"(\.\d{3})$", r"\g<1>0", json.dumps(value))
-
-
-def _assemble(columns: dict[str, pl.Series], kpis: dict[str, pl.Series], allowance: Allowance) -> Table:
-    names = column_names([*columns, *(f"{_NESTED}.{name}" if name in IDENTITY else name for name in kpis)], allowance)
-    frame = pl.DataFrame(
-        [series.alias(name) for name, series in zip(names, [*columns.values(), *kpis.values()], strict=True)]
-    )
-    return Table(frame, kpis=frozenset(names[len(columns) :]))

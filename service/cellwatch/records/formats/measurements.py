@@ -4,6 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -22,8 +23,8 @@ _MAX_ELEMENT_BYTES = 8 << 20
 _TEXTS_AT_ONCE = 200_000
 _VALUES_IN_A_TABLE = 4_000_000
 _ROOTS = ("measCollecFile", "measDataFile", "MeasDataFile")
-_TAGS = ("fileHeader", "fileSender", "managedElement", "measEntity", "granPeriod", "measType", "measTypes")
-_TAGS += ("measValue", "measInfo", "measData")  # type: ignore[assignment]
+_NODE_TAGS = ("fileHeader", "fileSender", "managedElement", "measEntity", "measData")
+_TAGS = (*_NODE_TAGS, "measInfo", "granPeriod", "measType", "measTypes", "measValue")
 _KEYS = ("end_time", "cell_id", "site_id")
 
 
@@ -197,7 +198,7 @@ def _elements(source: Source) -> Iterator[tuple[str, "etree._Element"]]:
         while block:
             parser.feed(block)
             unused += len(block)
-            for _, element in parser.read_events():
+            for _, element in cast("Iterator[tuple[str, etree._Element]]", parser.read_events()):
                 root, unused = _checked(element.getroottree().getroot()) if root is None else root, 0
                 yield element.tag.rpartition("}")[2], element
             if unused > _MAX_ELEMENT_BYTES:

@@ -8,6 +8,7 @@ import polars as pl
 
 from cellwatch.errors import LimitError
 from cellwatch.records.allowance import Allowance
+from cellwatch.records.batch import IDENTITY
 from cellwatch.records.parsed import Account, quoted
 from cellwatch.records.vocabulary import tidy
 
@@ -50,6 +51,14 @@ def column_names(written: Iterable[str], allowance: Allowance) -> list[str]:
             name = f"{name} ({position})"
         names[name] = None
     return list(names)
+
+
+def with_kpis(columns: dict[str, pl.Series], kpis: dict[str, pl.Series], allowance: Allowance) -> Table:
+    """A table of plain fields and of those that came under `kpis`."""
+    names = column_names([*columns, *(f"kpis.{name}" if name in IDENTITY else name for name in kpis)], allowance)
+    every = zip(names, [*columns.values(), *kpis.values()], strict=True)
+    frame = pl.DataFrame([series if series.name == name else series.alias(name) for name, series in every])
+    return Table(frame, kpis=frozenset(names[len(columns) :]))
 
 
 def spread(

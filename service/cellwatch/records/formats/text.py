@@ -3,11 +3,14 @@
 import codecs
 from collections.abc import Iterator
 
+import numpy as np
+
 from cellwatch.errors import InputError, LimitError, UnsupportedFormatError
 from cellwatch.records.parsed import Account, quoted
 from cellwatch.records.sources import Source
 
 BLOCK_BYTES = 32 << 20
+_STEP = 1 << 18
 _SAMPLE_BYTES = 32 << 10
 _MAX_LINE_BYTES = 16 << 20
 # Python calls these text encodings, but they are for host names and source code, and some take quadratic time.
@@ -52,6 +55,12 @@ def whole_lines(blocks: Iterator[bytes], *, quotes: bool = False) -> Iterator[by
         held = held[end:] + block
     if held:
         yield _line_feeds(held if held.endswith((b"\n", b"\r")) else held + b"\n")
+
+
+def count_of(character: str, text: bytes) -> int:
+    """As `bytes.count`, several times faster."""
+    codes = np.frombuffer(text, dtype=np.uint8)
+    return sum(int(np.count_nonzero(codes[at : at + _STEP] == ord(character))) for at in range(0, len(codes), _STEP))
 
 
 def _last_break(text: bytes, quotes: bool) -> int:

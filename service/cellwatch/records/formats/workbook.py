@@ -6,20 +6,20 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from posixpath import normpath
+from typing import cast
 
-import fastexcel
 import polars as pl
 from lxml import etree
 
 from cellwatch.errors import InputError, LimitError
-from cellwatch.records.allowance import Allowance
+from cellwatch.records.formats import sandbox
 from cellwatch.records.formats.header import HEAD_ROWS, find_header
 from cellwatch.records.formats.table import Table, column_names
 from cellwatch.records.parsed import listed, quoted
 from cellwatch.records.sources import Source, check_method, open_zip
 from cellwatch.records.vocabulary import key
 
-_BLOCK = 8 << 20
+_HEAD_BYTES = 4 << 20
 _STYLED_CELLS = 50_000
 _MAX_INDEX_BYTES = 16 << 20
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
@@ -27,24 +27,19 @@ _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
 
 def read_workbook(source: Source, wanted: str | None, *, records: bool) -> Iterator[Table]:
     with open_zip(source) as archive:
-        _check_size(archive, source.allowance)
+        source.allowance.spend_bytes(sum(entry.file_size for entry in archive.infolist()))
+        for entry in archive.infolist():
+            check_method(entry)
         formats = _column_formats(archive)
     source.stream.seek(0)
-    book = fastexcel.read_excel(source.stream.read())
-    names = [name for name in book.sheet_names if wanted is None or key(name) == key(wanted)]
-    if not names:
-        raise InputError(f"Expected a sheet named {quoted(wanted)}, got {listed(map(quoted, book.sheet_names))}.")
-    for name in names:
-        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-        if sheet.visible != "visible" and wanted is None:
-            continue
-        text = sheet.to_polars()
+    every = sandbox.decode("xlsx", source.stream.read(), source.allowance)
+    sheets = [sheet for sheet in every if (key(sheet.sheet) == key(wanted) if wanted else sheet.visible)]
+    if wanted and not sheets:
+        raise InputError(f"Expected a sheet named {quoted(wanted)}, got {listed(quoted(s.sheet) for s in every)}.")
+    for (text, numbers), name, _ in sheets:
         header = find_header([[field or "" for field in row] for row in text.head(HEAD_ROWS).rows()], records=records)
         if header is None:
             continue
-        source.allowance.spend_table(*text.shape)
-        # As text, numbers come rounded to nine decimals.
-        numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
         shown = formats.get(name, {})
         columns = [
             _as_shown(text[header.end :, index], numbers[header.end :, index], shown.get(index, ""))
@@ -64,29 +59,8 @@ def _as_shown(text: pl.Series, numbers: pl.Series, number_format: str) -> pl.Ser
     return numbers.cast(pl.String).zip_with(is_rounded, text) if is_rounded.any() else text
 
 
-def _check_size(archive: zipfile.ZipFile, allowance: Allowance) -> None:
-    """The parser allocates the whole rectangle out to a sheet's farthest cell, so that is measured first."""
-    allowance.check_bytes(sum(entry.file_size for entry in archive.infolist()))
-    for entry in archive.infolist():
-        check_method(entry)
-        rows = columns = cells = 0
-        with archive.open(entry) as part:
-            tail = ""
-            while block := part.read(_BLOCK):
-                allowance.spend_bytes(len(block))
-                text = pl.Series([tail + block.decode(errors="ignore")])
-                tail = block[-40:].decode(errors="ignore")
-                cells += text.str.count_matches(r"<(?:\w+:)?(?:c|row)[\s/>]").item()
-                places = text.str.extract_all(r"""\br\s*=\s*["'][A-Za-z]*\d+""").explode().drop_nulls()
-                rows = max(rows, int(places.str.extract(r"(\d+)$").cast(pl.Float64).max() or 0))  # type: ignore[arg-type]
-                letters = places.str.extract(r"""["']([A-Za-z]*)""").unique()
-                columns = max([columns, *map(_column_number, letters)])
-        allowance.check_table(rows, columns)
-        allowance.check_values(cells)
-
-
 def _column_number(letters: str) -> int:
-    return sum((ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters[:8].upper())))  # type: ignore[no-any-return]
+    return sum((ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters[:8].upper())))
 
 
 def _index(archive: zipfile.ZipFile, name: str) -> "etree._Element":
@@ -94,7 +68,8 @@ def _index(archive: zipfile.ZipFile, name: str) -> "etree._Element":
         return etree.Element("absent")
     if archive.getinfo(name).file_size > _MAX_INDEX_BYTES:
         raise LimitError(f"Expected the workbook's {name} to be under {_MAX_INDEX_BYTES:,} bytes. Save it as CSV.")
-    return etree.fromstring(archive.read(name), etree.XMLParser(resolve_entities=False))
+    with archive.open(name) as part:
+        return etree.fromstring(part.read(_MAX_INDEX_BYTES), etree.XMLParser(resolve_entities=False))
 
 
 def _column_formats(archive: zipfile.ZipFile) -> dict[str, dict[int, str]]:
@@ -112,7 +87,7 @@ def _column_formats(archive: zipfile.ZipFile) -> dict[str, dict[int, str]]:
         target = next((targets.get(str(value), "") for name, value in sheet.items() if str(name).endswith("}id")), "")
         path = normpath(target if target.startswith("/") else f"/xl/{target}").lstrip("/")
         with archive.open(path) as part:
-            formats[sheet.get("name", "")] = _sheet_formats(part.read(_BLOCK // 2), by_style)
+            formats[sheet.get("name", "")] = _sheet_formats(part.read(_HEAD_BYTES), by_style)
     return formats
 
 
@@ -120,7 +95,8 @@ def _sheet_formats(head: bytes, by_style: list[str]) -> dict[int, str]:
     parser = etree.XMLPullParser(tag="{*}c", resolve_entities=False)
     parser.feed(head)
     used: dict[int, Counter[str]] = {}
-    for _, cell in islice(parser.read_events(), _STYLED_CELLS):
+    events = cast("Iterator[tuple[str, etree._Element]]", parser.read_events())
+    for _, cell in islice(events, _STYLED_CELLS):
         if len(cell):
             counts = used.setdefault(_column_number(cell.get("r", "").rstrip("0123456789")), Counter())
             style = int(cell.get("s", 0))
