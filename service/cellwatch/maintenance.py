@@ -8,6 +8,8 @@ from typing import Literal, Self
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from cellwatch.data_time import DataTime
+
 _EPOCH = datetime(1970, 1, 1)
 _STRIDE = {"daily": timedelta(days=1), "weekly": timedelta(weeks=1), "yearly": timedelta(days=365)}
 
@@ -20,13 +22,13 @@ class WindowRequest(BaseModel):
     kind: Literal["maintenance", "holiday"] = Field(
         "maintenance", description="A holiday silences unusual traffic only: cells that are down still page"
     )
-    start: datetime
-    end: datetime
+    start: DataTime
+    end: DataTime
     cells: list[str] = Field([], max_length=100_000)
     sites: list[str] = Field([], max_length=100_000)
     regions: list[str] = Field([], max_length=1_000)
     repeat: Literal["daily", "weekly", "yearly"] | None = None
-    until: datetime | None = Field(None, description="When repeating stops")
+    until: DataTime | None = Field(None, description="When repeating stops")
     reason: str = Field("", max_length=500)
 
     @model_validator(mode="after")

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
@@ -37,7 +38,7 @@ def row(**changes):
         (row(cell_id=None), 2, "missing_cell"),
         (row(timestamp='"yesterday"'), 2, "bad_time"),
         (row(timestamp=None), 2, "bad_time"),
-        (row(timestamp='"2999-01-01T00:00:00"'), 2, "future_time"),
+        (row(timestamp='"2050-01-01T00:00:00"'), 2, "future_time"),
         ("17", 2, "malformed"),
         (row(users='"NaN"'), 3, "bad_value"),
         (row(users="NaN"), 3, "bad_value"),
@@ -91,6 +92,19 @@ def test_concurrent_requests_are_all_counted_scored_and_in_the_metrics(service):
     families = {family.name: family for family in text_string_to_metric_families(service.http.get("/metrics").text)}
     assert families["cellwatch_records_accepted"].samples[0].value == after["records_accepted"]
     assert len(families["cellwatch_threshold_log_likelihood"].samples) == 48
+
+
+def test_single_records_that_share_a_commit_each_get_their_own_answer(service):
+    bodies = [row(users=str(n)) for n in range(40)] + [row(cell_id=None), row(users='"x"'), row() + "," + row()] * 4
+    random.Random(0).shuffle(bodies)
+    before = service.drained()["records_accepted"]
+    with ThreadPoolExecutor(16) as pool:
+        replies = list(pool.map(lambda body: service.http.post("/v1/records", content=body, headers=JSON), bodies))
+    for body, reply in zip(bodies, replies, strict=True):
+        alone = service.http.post("/v1/records", content=body, headers=JSON)
+        assert (reply.status_code, reply.json()) == (alone.status_code, alone.json())
+    accepted = sum(reply.json().get("accepted", 0) for reply in replies)
+    assert service.drained()["records_accepted"] - before == 2 * accepted >= 88
 
 
 def test_score_agrees_with_the_command_and_stores_nothing(service, tmp_path):

@@ -63,7 +63,7 @@ def test_a_window_silences_a_fault_until_it_outlasts_the_window(stages, scope):
 def test_a_window_for_another_cell_or_a_holiday_does_not_silence_an_outage(stages):
     window(stages, 0, DAY, cells=[busy_cell(1)])
     window(stages, 0, DAY, kind="holiday")
-    stages.stream(with_fault(outage(NOON, DAY, NOON + 4), "drops", [busy_cell(2)], NOON, DAY), pausing=True)
+    stages.stream(with_fault(outage(NOON, DAY, NOON + 4), "interference", [busy_cell(2)], NOON, DAY), pausing=True)
     assert stages.pages() == [("opened", "outage")]
     assert [incident.planned for incident in stages.incidents(kind="anomaly")] == ["holiday"]
 

@@ -6,14 +6,12 @@ from functools import cache
 import polars as pl
 
 from cellwatch.config.settings import Settings
-from cellwatch.records.options import ReadOptions
-from cellwatch.records.reader import read_body
+from cellwatch.records.ids import conventions_of
 from cellwatch.simulation.counters import KPIS
 from cellwatch.simulation.faults import apply_fault
 from cellwatch.simulation.network import Network
 from cellwatch.store.registry import Registry
 from cellwatch.training.fit import fit_model
-from tests.support.service import as_csv
 
 PERIOD = 900
 DAY = 96
@@ -59,8 +57,8 @@ def busy_cell(rank=0):
 def model():
     """Its budget is so small that the only incidents are the faults that a test plants."""
     settings = Settings(training={"warnings_per_day": 0.002, "criticals_per_day": 0.001})
-    conventions = read_body(as_csv(records(0, 1)), "text/csv", None, ReadOptions()).conventions
-    return fit_model(records(-14 * DAY, 0), settings, conventions)
+    history = records(-14 * DAY, 0)
+    return fit_model(history, settings, conventions_of(history))
 
 
 def install_model(data):

@@ -19,4 +19,4 @@ async def read_limited(request: Request, limit_bytes: int) -> bytes:
                 return b"".join(chunks)
         except ClientDisconnect:
             raise InputError("The connection closed before the whole body had come.") from None
-    raise LimitError(f"Expected a body of at most {limit_bytes:,} bytes. Send it in parts, as `cellwatch send` does.")
+    raise LimitError(f"Expected a body of at most {limit_bytes:,} bytes. Send less at a time, or raise the limit.")

@@ -1,38 +1,24 @@
 """POST /v1/records and POST /v1/score."""
 
-import asyncio
 import time
-from collections.abc import Callable
-from dataclasses import asdict
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import polars as pl
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
-from starlette.concurrency import run_in_threadpool
 
 from cellwatch import metrics
 from cellwatch.api.bodies import read_limited
-from cellwatch.api.committer import Committer
 from cellwatch.api.failures import Failure, reply, status_of
+from cellwatch.api.intake import Body, Intake, receipt_of
 from cellwatch.errors import CellwatchError
 from cellwatch.incidents.incident import Incident
 from cellwatch.operations.deployment import Deployment
-from cellwatch.pipeline.ingest import Delivery, Ingest
 from cellwatch.pipeline.replay import SCORE_COLUMNS, replay
-from cellwatch.records.batch import kpi_names
+from cellwatch.records.conventions import Conventions
 from cellwatch.records.export import iso_timestamps
-from cellwatch.records.options import ReadOptions
-from cellwatch.records.parsed import Parsed, RowError
+from cellwatch.records.parsed import RowError
 from cellwatch.records.reader import read_body
-from cellwatch.store.registry import ModelInfo
-
-_Result = TypeVar("_Result")
-_AHEAD_SECONDS = 86_400
-_SMALL_BYTES = 2_048
-"""Reading a plain JSON body this small costs less than handing it to a thread."""
-_READERS = 3
-"""Bodies unpacked at once, which bounds the memory that requests can take."""
 
 _RECORD = {"timestamp": "2026-03-13T08:15:00", "cell_id": "0071", "site_id": "NORTH01", "users": 12.5, "cqi_mean": 10.2}
 _RECORD_SCHEMA = {
@@ -101,40 +87,31 @@ class ScoreReply(Receipt):
     incidents: list[Incident]
 
 
+class Settled(BaseModel):
+    timezone: str | None
+    conventions: Conventions | None
+
+
 def router(deployment: Deployment) -> APIRouter:
-    settings = deployment.settings
-    committer = Committer(Ingest(deployment.store, settings.storage))
-    readers = asyncio.Semaphore(_READERS)
+    settings, intake = deployment.settings, Intake(deployment)
     routes = APIRouter(prefix="/v1", tags=["records"])
     refused: dict[int | str, dict[str, Any]] = {422: {"model": Refusal, "description": "No row was good"}}
 
-    async def in_turn(work: Callable[[], _Result]) -> _Result:
-        async with readers:
-            return await run_in_threadpool(work)
-
-    async def parse(request: Request, body: bytes, info: ModelInfo | None) -> Parsed:
-        conventions = info.conventions if info else None
-        options = ReadOptions.from_settings(settings, conventions, int(time.time()) + _AHEAD_SECONDS)
-        kind, encoding = request.headers.get("content-type"), request.headers.get("content-encoding")
-
-        def read() -> Parsed:
-            return read_body(body, kind, encoding, options)
-
-        is_small = len(body) <= _SMALL_BYTES and body.startswith((b"{", b"[")) and not encoding
-        return read() if is_small else await in_turn(read)
+    async def body_of(request: Request) -> Body:
+        content = await read_limited(request, settings.limits.body_bytes)
+        return Body(content, request.headers.get("content-type"), request.headers.get("content-encoding"))
 
     @routes.post("/records", status_code=202, response_model=Receipt, responses=refused, openapi_extra=_BODY)
     async def post_records(request: Request) -> Response:
         """Keep the good rows, and name the bad ones. The 202 comes once they are durable."""
         try:
-            body = await read_limited(request, settings.limits.body_bytes)
-            started, (version, info) = time.perf_counter(), deployment.active()
-            parsed = await parse(request, body, info)
-            await committer.commit(Delivery(deployment.inventory.apply(parsed.batch), version, parsed.causes))
+            body = await body_of(request)
+            started = time.perf_counter()
+            receipt = await intake.accept(body)
         except CellwatchError as error:
             metrics.INGEST_REQUESTS.labels(status_of(error)).inc()
             raise
-        response = reply(202, _receipt(parsed, info)) if len(parsed.batch) else _refusal(parsed)
+        response = reply(202, receipt) if receipt["accepted"] else _refusal(receipt)
         metrics.INGEST_SECONDS.observe(time.perf_counter() - started)
         metrics.INGEST_REQUESTS.labels(response.status_code).inc()
         return response
@@ -142,32 +119,32 @@ def router(deployment: Deployment) -> APIRouter:
     @routes.post("/score", response_model=ScoreReply, responses=refused, openapi_extra=_BODY)
     async def post_score(request: Request) -> Response:
         """Replay the records from the model's initial state. Nothing is stored, and nobody is paged."""
-        _, info = deployment.active()
-        parsed = await parse(request, await read_limited(request, settings.limits.body_bytes), info)
+        body = await body_of(request)
 
         def score() -> Response:
+            _, info = deployment.active()
+            parsed = read_body(*body, intake.options(info))
+            receipt = receipt_of(parsed, info)
+            if parsed.batch.is_empty():
+                return _refusal(receipt)
             result = replay(deployment.model(), parsed.batch, settings)
-            table = iso_timestamps(result.scores[SCORE_COLUMNS]).with_columns(
-                pl.col(pl.Float32).cast(pl.Float64).round(4)
-            )
+            rounded = pl.col(pl.Float32).cast(pl.Float64).round(4)
+            scores = iso_timestamps(result.scores[SCORE_COLUMNS]).with_columns(rounded).to_dicts()
             incidents = [incident.model_dump(mode="json") for incident in result.incidents]
-            return reply(200, _receipt(parsed, info) | {"scores": table.to_dicts(), "incidents": incidents})
+            return reply(200, receipt | {"scores": scores, "incidents": incidents})
 
-        return await in_turn(score) if len(parsed.batch) else _refusal(parsed)
+        return await intake.in_turn(score)
+
+    @routes.get("/conventions")
+    def get_conventions() -> Settled:
+        """How the training files were read, so that a client can read its own files the same way."""
+        _, info = deployment.active()
+        zone = settings.timezone or (info.timezone if info else None)
+        return Settled(timezone=zone, conventions=info.conventions if info else None)
 
     return routes
 
 
-def _receipt(parsed: Parsed, info: ModelInfo | None) -> dict[str, Any]:
-    receipt = {"accepted": len(parsed.batch), "rejected": parsed.rejected, "errors": list(map(asdict, parsed.errors))}
-    modelled = {name for group in info.groups for name in group.inputs} if info else None
-    unknown = [name for name in kpi_names(parsed.batch) if name not in modelled] if modelled else []
-    if unknown:
-        more = f" and {len(unknown) - 10:,} more" if len(unknown) > 10 else ""
-        return receipt | {"notes": [f"Kept but not scored, since not in the model: {', '.join(unknown[:10])}{more}."]}
-    return receipt
-
-
-def _refusal(parsed: Parsed) -> Response:
-    first = next((f" Row {error.row}: {error.message}" for error in parsed.errors), "")
-    return reply(422, {"detail": f"Expected at least one good record.{first}", **_receipt(parsed, None)})
+def _refusal(receipt: dict[str, Any]) -> Response:
+    first = next((f" Row {error['row']}: {error['message']}" for error in receipt["errors"]), "")
+    return reply(422, {"detail": f"Expected at least one good record.{first}", **receipt})

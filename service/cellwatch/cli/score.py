@@ -49,7 +49,7 @@ def score(
         raise InputError(f"There is no model in {settings.data}. Run `cellwatch train FILE...` first.")
     model = registry.load(version)
     parsed = read_files(files, ReadOptions.from_settings(settings, model.conventions))
-    for line in [*parsed.notes, *(f"Row {error.row}: {error.message}" for error in parsed.errors[:_SHOWN])]:
+    for line in parsed.notes:
         typer.echo(printable(line), err=True)
     modelled = [name for group in model.groups.values() for name in group.inputs]
     if not set(modelled) & set(parsed.batch.columns):

@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from cellwatch.data_time import DataTime
+
 
 class Kind(StrEnum):
     ANOMALY = "anomaly"
@@ -78,9 +80,9 @@ class Incident(BaseModel):
     severity: Severity
     state: Literal["open", "resolved"]
     cells: list[str]
-    started_at: datetime
-    resolved_at: datetime | None = None
-    last_seen_at: datetime | None = Field(None, description="The latest period in which something was wrong")
+    started_at: DataTime
+    resolved_at: DataTime | None = None
+    last_seen_at: DataTime | None = Field(None, description="The latest period in which something was wrong")
     summary: str
     kpis: list[Deviation] = []
     subject: str = Field(description="The cell, site, region or group that the incident is about")

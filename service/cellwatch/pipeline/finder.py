@@ -92,7 +92,7 @@ class Finder:
         places = np.flatnonzero((bad & (scores.condition != Condition.PLANNED))[order])
         found = _describe(scored, order[places], yardsticks, breaches) if len(places) else []
 
-        cell_ids = scored.index.names(rows.cells[cell_starts])
+        cell_ids = scored.names
         firsts = order[period_starts]
         stamps = zip(rows.times[firsts].tolist(), scored.readings.offsets[firsts].tolist(), strict=True)
         return Findings(
@@ -109,7 +109,11 @@ class Finder:
         if batch["site_id"].null_count() == len(batch):
             return {}
         hashes = _site_hashes(batch)
-        new = self._known_sites.take(np.searchsorted(self._known_sites, hashes), mode="clip") != hashes
+        order = np.argsort(hashes)  # Searching in order is several times faster.
+        new = np.empty(len(hashes), np.bool_)
+        new[order] = (
+            self._known_sites.take(np.searchsorted(self._known_sites, hashes[order]), mode="clip") != hashes[order]
+        )
         if not new.any():
             return {}
         return dict(batch["cell_id", "site_id"].filter(new).drop_nulls().unique("cell_id", keep="last").iter_rows())
@@ -128,7 +132,7 @@ class Finder:
 
 
 def _site_hashes(frame: pl.DataFrame) -> NDArray[np.uint64]:
-    return (frame["cell_id"].hash(1) ^ frame["site_id"].hash(2)).to_numpy()
+    return pl.DataFrame([frame["cell_id"], frame["site_id"]]).hash_rows().to_numpy()
 
 
 def _describe(

@@ -37,17 +37,21 @@ class Ingest:
 
     def append(self, deliveries: Sequence[Delivery]) -> None:
         """Make these requests durable with one commit per shard, or raise UnavailableError."""
-        alike: dict[tuple[str | None, tuple[str, ...]], list[Batch]] = {}
+        alike: list[tuple[str | None, list[Batch]]] = []
         refused: Counter[str] = Counter()
         for delivery in deliveries:
             refused.update({f"rejections:{cause}": count for cause, count in delivery.causes.items()})
-            if len(delivery.batch):
-                alike.setdefault((delivery.model, tuple(delivery.batch.columns)), []).append(delivery.batch)
+            if delivery.batch.is_empty():
+                continue
+            if alike and alike[-1][0] == delivery.model and alike[-1][1][0].columns == delivery.batch.columns:
+                alike[-1][1].append(delivery.batch)
+            else:
+                alike.append((delivery.model, [delivery.batch]))
         if alike:
             self._check_room()
 
         writes: dict[int, Writes] = {}
-        for (model, _), batches in alike.items():
+        for model, batches in alike:
             whole = batches[0] if len(batches) == 1 else pl.concat(batches, rechunk=True)
             times = whole["timestamp"].to_numpy()
             for shard, part in split(whole, len(self._store.shards)).items():

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, TypeAdapter
 
+from cellwatch.data_time import DataTime
 from cellwatch.store.interface import Document, Store, Writes
 
 _STATE, _CLOCKS = "state", "clocks"
@@ -13,7 +14,7 @@ _STATE, _CLOCKS = "state", "clocks"
 
 class DataClock(BaseModel):
     group: str
-    period: datetime
+    period: DataTime
     """The latest period that the group has reached."""
     period_seconds: int
     moved_at: datetime

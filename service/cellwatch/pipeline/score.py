@@ -33,6 +33,7 @@ READER = "score"
 SET_ASIDE = "set_aside"
 _NOT_THE_ENTRY = (UnavailableError, StaleOffsetError, OSError, MemoryError)
 _MODEL_RETRY_SECONDS = 60.0
+_TRICKLE, _GATHER_SECONDS = 20, 0.05
 
 logger = logging.getLogger(__name__)
 
@@ -63,15 +64,20 @@ class ScoreStage:
             if self._partition.offset(READER) != self._offset:
                 raise StaleOffsetError
             self._prepare()
+        records = 0
         for run in self._runs(read):
             if not self._process(run):
                 return self._rebuild()
+            records += run.records
             self._archive.write_if_due(idle=False)
         self._archive.write_if_due(idle=not read)
         if self._archive.can_catch_up:
             self._rebuild()
         elif not self._archive.is_behind and self._checkpointer.is_due():
             self._checkpoint()
+        if read and records < _TRICKLE * len(read):
+            # Scoring one record costs about what a few hundred do, so let single records gather.
+            time.sleep(min(wait.total_seconds(), _GATHER_SECONDS))
         return None
 
     def close(self) -> None:

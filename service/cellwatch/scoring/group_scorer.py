@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from cellwatch.records.batch import utc_offsets
 from cellwatch.records.cell_index import CellIndex, grown
 from cellwatch.scoring.model import GroupModel
 from cellwatch.scoring.ring import NEVER, NO_OFFSET, NOT_SENT, Readings, Ring, merge, run_starts
@@ -23,16 +24,18 @@ class Scored:
     """Records of one group whose scores are new or have changed, sorted by cell and time."""
 
     group: GroupModel
-    index: CellIndex
+    names: list[str]
+    """The id of each cell that has a row, in order."""
     readings: Readings
     rows: Rows
     scores: Scores
 
     @property
     def cell_ids(self) -> pl.Series:
-        starts = run_starts(self.rows.cells)
-        names = pl.Series("cell_id", self.index.names(self.rows.cells[starts]), pl.String)
-        return names.gather(np.repeat(np.arange(len(starts)), np.diff(starts, append=len(self.rows))))
+        names = pl.Series("cell_id", self.names, pl.String)
+        if len(names) == len(self.rows):
+            return names
+        return names.gather(np.searchsorted(np.unique(self.rows.cells), self.rows.cells))
 
 
 class GroupScorer:
@@ -53,13 +56,14 @@ class GroupScorer:
     def readings(self, batch: pl.DataFrame, cells: NDArray[np.int64]) -> Readings:
         present = set(batch.columns)
         sent = [name for name in self.group.inputs if name in present]
-        values = np.empty((len(batch), len(sent)), np.float32)
-        if sent:
-            np.clip(batch[sent].to_numpy(), -_LARGEST, _LARGEST, out=values, casting="same_kind")
+        columns = np.empty((len(sent), len(batch)))
+        for column, name in zip(columns, sent, strict=True):
+            column[:] = batch.get_column(name).to_numpy()
+        values = np.ascontiguousarray(np.clip(columns, -_LARGEST, _LARGEST, out=columns).T, np.float32)
         return Readings(
             cells,
             batch["timestamp"].to_numpy(),
-            batch["utc_offset"].fill_null(NO_OFFSET).to_numpy(),
+            utc_offsets(batch, NO_OFFSET),
             self._as_inputs(values, sent),
         )
 
@@ -84,7 +88,8 @@ class GroupScorer:
         if not changed.all():
             scores = Scores(*(getattr(scores, field.name)[changed] for field in fields(scores)))
             readings, rows = readings.take(changed), rows.take(changed)
-        return Scored(self.group, self.index, readings, rows, scores), late
+        names = self.index.names(rows.cells[run_starts(rows.cells)])
+        return Scored(self.group, names, readings, rows, scores), late
 
     def admit(self, waited_until: dict[str, int]) -> list[str]:
         """Make cells of these ids, as far as there is room, and return the ones admitted."""

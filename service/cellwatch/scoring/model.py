@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cellwatch.records.batch import Batch, local_time
+from cellwatch.records.batch import Batch, utc_offsets
 from cellwatch.records.conventions import Conventions
 from cellwatch_models.detector import Detector
 
@@ -78,7 +78,9 @@ def snap(batch: Batch, period: int) -> Batch:
     of a period belongs to the next one: 10:14:58 comes from a clock that runs a little ahead.
     """
     early = period // 16
-    return batch.with_columns(pl.col("timestamp") + early - (local_time() + early) % period)
+    times = batch["timestamp"].to_numpy()
+    moves = early - (times + utc_offsets(batch, 0) + early) % period
+    return batch.with_columns(timestamp=times + moves) if moves.any() else batch
 
 
 def kpi_values(
