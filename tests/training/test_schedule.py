@@ -13,7 +13,7 @@ from cellwatch.store.incidents import put_window
 from cellwatch.store.interface import Writes
 from cellwatch.store.opening import open_store
 from cellwatch.store.registry import Registry
-from cellwatch.training import candidate, gate, schedule, sources
+from cellwatch.training import gate, schedule, sources
 from cellwatch.training.fit import fit_spool
 from cellwatch.training.schedule import TrainerRole
 from cellwatch.training.spool import Spool
@@ -183,10 +183,13 @@ def test_maintenance_is_not_learned(service):
     assert model.records == days(0, 7).height - 48
 
 
-def test_options_given_by_hand_carry_over(old_model):
-    by_hand = fit(days(0, 7), training={"model": "gmm", "components": 3, "kpis": ["rrc*"]})
-    training = candidate._as_last_trained(quick_settings(), by_hand).training
-    assert (training.model, training.components, training.kpis) == ("gmm", 2, ("rrc*",))
+def test_what_was_chosen_by_hand_carries_over(service):
+    chosen = {"model": "gmm", "components": 3, "warnings_per_day": 2}
+    service.activate(fit(days(0, 7), training=chosen, kpis={"users": {"least_change": 0.3}}))
+    service.history.write_values(days(0, 15))
+    info = service.registry.describe(service.step(3, hours=2).last.version)
+    assert info.choices == {"training": chosen | {"components": 2}, "kpis": {"users": {"least_change": 0.3}}}
+    assert (info.groups[0].options.model, info.groups[0].kpis[0].least_change) == ("gmm", 0.3)
 
 
 def test_history_read_in_shards_gives_the_model_of_its_latest_days(tmp_path, monkeypatch):

@@ -1,8 +1,9 @@
 """A trained model: a detector for each group of cells, and how records were read when it was trained."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -65,8 +66,8 @@ class Model:
     """With `first`, the timestamps of the first and last periods that it was trained on."""
     groups: dict[str, GroupModel]
     records: int = 0
-    kpi_patterns: tuple[str, ...] = ()
-    """The names that training was limited to, if any."""
+    choices: dict[str, Any] = field(default_factory=dict)
+    """The settings that were given to shape it, as plain values, for the models that follow it."""
     notes: tuple[str, ...] = ()
     """What training left out or assumed, for people."""
 

@@ -74,7 +74,7 @@ class ModelInfo(_Stored):
     first: int
     last: int
     records: int
-    kpi_patterns: tuple[str, ...] = ()
+    choices: dict[str, Any] = {}
     notes: tuple[str, ...]
     groups: tuple[GroupInfo, ...]
     sha256: dict[str, str]

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 
 from cellwatch.config.settings import Settings
 from cellwatch.maintenance import Window
-from cellwatch.scoring.model import Model
 from cellwatch.store.registry import Activation, Registry
+from cellwatch.training.choices import with_choices
 from cellwatch.training.fit import fit_spool
 from cellwatch.training.gate import DAY, trial_cells, try_candidate
 from cellwatch.training.sources import Source
 from cellwatch.training.spool import spool_on_disk
 from cellwatch.training.status import Result
-
-_KEPT_OPTIONS = ("model", "components", "pooled")
 
 
 def train_candidate(
@@ -21,7 +19,7 @@ def train_candidate(
     """The result, the reason and the new version. `last` is the history's last period."""
     registry = Registry(settings.data)
     active = registry.load_active_if_intact()
-    settings = _as_last_trained(settings, active)
+    settings = with_choices(settings, active.choices) if active else settings
     source = Source(settings, windows, active)
     held_out = last + (active.period if active else 1) - DAY
     with spool_on_disk(settings.data) as spool:
@@ -47,13 +45,3 @@ def train_candidate(
     if not promoted:
         return "superseded", "A model was activated during training, so the candidate was only saved.", version
     return "promoted", reason, version
-
-
-def _as_last_trained(settings: Settings, active: Model | None) -> Settings:
-    """Options that were given to `cellwatch train` carry over, unless the service's settings say otherwise."""
-    if active is None:
-        return settings
-    options = next(iter(active.groups.values())).detector.options
-    given = {name: getattr(options, name) for name in _KEPT_OPTIONS} | {"kpis": active.kpi_patterns}
-    kept = {name: value for name, value in given.items() if name not in settings.training.model_fields_set}
-    return settings.model_copy(update={"training": settings.training.model_copy(update=kept)})

@@ -18,6 +18,7 @@ from cellwatch.pipeline.places import load_inventory
 from cellwatch.records.batch import Batch
 from cellwatch.records.conventions import Conventions
 from cellwatch.scoring.model import GroupModel, Model
+from cellwatch.training.choices import choices_in
 from cellwatch.training.families import Family, find_families
 from cellwatch.training.kpis import Choice, choose_kpis, describe_kpis, unused_settings
 from cellwatch.training.period import learn_period
@@ -112,7 +113,7 @@ def fit_spool(
         last=max(fitter.span[1] for fitter in fitted),
         groups=groups,
         records=sum(fitter.records for fitter in fitted),
-        kpi_patterns=settings.training.kpis,
+        choices=choices_in(settings),
         notes=tuple(notes),
     )
 
