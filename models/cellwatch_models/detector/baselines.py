@@ -3,10 +3,8 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cellwatch_models.detector import memory
 from cellwatch_models.detector.cube import DAY, HOUR, Cube, cubes, median, recent, run_starts
@@ -16,6 +14,9 @@ from cellwatch_models.detector.roles import LARGEST, ROOTED, Doubles, Floats, In
 from cellwatch_models.detector.rows import Condition, Rows
 from cellwatch_models.detector.tracking import Tracked, track
 from cellwatch_models.detector.tuning import Tuning
+
+_MOST_THREADS = 4
+"""Beyond this, the threads mostly wait for the interpreter."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Baselines:
 
     def profiled(self, rows: Rows, n_cells: int) -> "Baselines":
         newcomer = self.profiles.take(np.full(n_cells + 1, -1))
+
         def fit(cube: Cube) -> None:
             own = fit_profiles(cube, self.roles, self.network, self.period, self.tuning).profiles
             known = np.isfinite(own.level)
@@ -49,8 +51,9 @@ class Baselines:
                 by_kpi = name not in ("traffic_spread", "habit", "least_load")
                 where = known if by_kpi else known.any(axis=1, keepdims=True)
                 np.copyto(borrowed, mine, where=where.reshape(len(known), *(1,) * (mine.ndim - 2), -1))
-        for cube in cubes(recent(rows), self.period):
-            fit(cube)
+
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+            list(pool.map(lambda make: fit(make()), cubes(recent(rows), self.period)))
         return replace(self, profiles=newcomer)
 
     def select(self, cells: Integers) -> "Baselines":
@@ -79,12 +82,16 @@ class Baselines:
                 level = memory.parts(state[cell], len(rooted)).level
                 part = part[seen.condition[part] == Condition.SERVING]
                 if len(part):
-                    value, expected, low, high = (median(a[part].T) for a in (rows.values, seen.expected, seen.low, seen.high))
+                    value, expected, low, high = (
+                        median(a[part].T) for a in (rows.values, seen.expected, seen.low, seen.high)
+                    )
                     off = movable & (np.abs(value - expected) > (high - low) / 4)
                     level[off] = _levels_for(value, expected, level, self.roles)[off]
         for cell, part in zip(cells, np.split(np.arange(len(rows)), starts[1:]), strict=True):
             lost = np.isin(seen.condition[part], (Condition.OUTAGE, Condition.SLEEPING))
-            memory.start_afresh(memory.parts(state[cell], len(rooted)), rows.local_times[part][lost] // HOUR % 24, lost[-1])
+            memory.start_afresh(
+                memory.parts(state[cell], len(rooted)), rows.local_times[part][lost] // HOUR % 24, lost[-1]
+            )
 
     def held_out(self, rows: Rows, folds: int) -> Tracked:
         """Track each day against profiles that were fitted without it, as tomorrow will be."""
@@ -92,8 +99,7 @@ class Baselines:
         days, day = np.unique(rows.local_times // DAY, return_inverse=True)
         folds = min(folds, len(days))
         without = [self.profiled(rows.take(day % folds != fold), n_cells) for fold in range(folds)]
-        whole = self.profiled(rows, n_cells)
-        state, last = whole.initial_state(np.arange(n_cells)), whole
+        state, last = without[0].initial_state(np.arange(n_cells)), without[0]
         level, rooted = memory.parts(state.T, len(self.roles.form)).level.T, self.roles.form == ROOTED
         order = np.argsort(day, kind="stable")
         parts = []
@@ -101,11 +107,17 @@ class Baselines:
             now = without[index % folds]
             # A shape goes with the level it was fitted at, so only what the state has added to that is carried on.
             old, new = last.profiles.level[:-1], now.profiles.level[:-1]
-            np.copyto(level, level + (new - old) * np.where(rooted, level / np.where(rooted, old, 1), 1), where=np.isfinite(old + new))
+            np.copyto(
+                level,
+                level + (new - old) * np.where(rooted, level / np.where(rooted, old, 1), 1),
+                where=np.isfinite(old + new),
+            )
             parts.append(now.track(state, rows.take(which)))
             last = now
         back = np.argsort(order)
-        return Tracked._make(np.concatenate(arrays)[back] if len(arrays[0]) else arrays[0] for arrays in zip(*parts, strict=True))
+        return Tracked._make(
+            np.concatenate(arrays)[back] if len(arrays[0]) else arrays[0] for arrays in zip(*parts, strict=True)
+        )
 
 
 def _levels_for(value: Floats, expected: Floats, level: Floats, roles: Roles) -> Doubles:

@@ -3,12 +3,20 @@
 import math
 
 from cellwatch_models.detector import habits
-from cellwatch_models.detector.memory import EMPTY_RUN, EMPTY_SHARE, IDLE_HOURS, LOSS_ACCEPTED, LOST, TRIAL_IDLE_HOURS, Memory
+from cellwatch_models.detector.compiling import compiled
+from cellwatch_models.detector.memory import (
+    EMPTY_RUN,
+    EMPTY_SHARE,
+    IDLE_HOURS,
+    LOSS_ACCEPTED,
+    LOST,
+    TRIAL_IDLE_HOURS,
+    Memory,
+)
 from cellwatch_models.detector.profiles import Profiles
 from cellwatch_models.detector.residuals import Moment, Work, unroot
 from cellwatch_models.detector.roles import Floats, Roles
 from cellwatch_models.detector.rows import Condition
-from cellwatch_models.mixture.lanes import compiled
 
 SERVING, OUTAGE, SLEEPING, PLANNED = (int(condition) for condition in Condition)
 RESTING = 4
@@ -81,7 +89,10 @@ def _is_idle(at: Moment, values: Floats, memory: Memory, roles: Roles, work: Wor
         return False, carriers > 0 and memory.scalars[LOST] > 0
     # One such record may be a counter group that came early. A run of them, in a cell that rarely sends any, is not.
     memory.scalars[EMPTY_RUN] += 1
-    if memory.scalars[LOST] or -memory.scalars[EMPTY_RUN] * math.log(memory.scalars[EMPTY_SHARE] + 1e-4) > _BEYOND_CHANCE:
+    if (
+        memory.scalars[LOST]
+        or -memory.scalars[EMPTY_RUN] * math.log(memory.scalars[EMPTY_SHARE] + 1e-4) > _BEYOND_CHANCE
+    ):
         return True, False
     return False, True
 

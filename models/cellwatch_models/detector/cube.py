@@ -4,8 +4,9 @@ The axes are (cell, KPI, day, repeat, slot). A slot is a quarter of an hour, or 
 periods share a slot, and are its repeats.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -43,14 +44,18 @@ def run_starts(cells: Integers) -> Integers:
 
 def recent(rows: Rows) -> Rows:
     """Each cell's last four weeks. Older records say less of today than they add in drift."""
+    if not len(rows) or np.ptp(rows.local_times) < (HISTORY_DAYS - 1) * DAY:
+        return rows
     starts, days = run_starts(rows.cells), rows.local_times // DAY
     last = np.repeat(np.maximum.reduceat(days, starts), np.diff(starts, append=len(rows)))
     kept = days > last - HISTORY_DAYS
     return rows if kept.all() else rows.take(kept)
 
 
-def cubes(rows: Rows, period: int) -> Iterator[Cube]:
-    """Of `recent` rows, in pieces that fit in the processor's cache."""
+def cubes(rows: Rows, period: int) -> list[Callable[[], Cube]]:
+    """Of `recent` rows, in pieces that fit in the processor's cache. Each is made when it is called for."""
+    if not len(rows):
+        return []
     slots = 24 * slots_per_hour(period)
     repeats = -(-DAY // slots // period)
     starts = run_starts(rows.cells)
@@ -63,24 +68,34 @@ def cubes(rows: Rows, period: int) -> Iterator[Cube]:
     places = ((days - days.min()) * repeats + within // period) * slots + slot
     p, size, n_cells = rows.values.shape[1], len(weekdays) * repeats * slots, int(rows.cells[-1]) + 1
     step = max(_VALUES_PER_CUBE // (p * size), 1)
-    for first in range(0, n_cells, step):
+
+    def make(first: int) -> Cube:
         stop = min(first + step, n_cells)
         part = slice(*np.searchsorted(rows.cells, [first, stop]))
-        values = np.full((stop - first, p, size), np.nan, np.float32)
-        values[rows.cells[part] - first, :, places[part]] = np.clip(rows.values[part], -LARGEST, LARGEST)
-        yield Cube(slice(first, stop), values.reshape(-1, p, len(weekdays), repeats, slots), weekdays)
+        values = np.full(((stop - first) * size, p), np.nan, np.float32)
+        values[(rows.cells[part] - first) * size + places[part]] = rows.values[part]
+        values = np.clip(values.reshape(-1, size, p).swapaxes(1, 2), -LARGEST, LARGEST, order="C")
+        return Cube(slice(first, stop), values.reshape(-1, p, len(weekdays), repeats, slots), weekdays)
+
+    return [partial(make, first) for first in range(0, n_cells, step)]
 
 
 def filled(values: Floats, fallback: Floats | float = 0.0) -> Floats:
-    return np.where(np.isnan(values), fallback, values)
+    values = values.copy()
+    np.copyto(values, fallback, where=np.isnan(values))
+    return values
 
 
 def median(values: Floats) -> Floats:
     """Over the last axis, of the values that are there. NaN if none is."""
     ordered = np.sort(values, axis=-1)
-    count = np.count_nonzero(ordered == ordered, axis=-1, keepdims=True)
-    lower, upper = (np.take_along_axis(ordered, index, -1) for index in (np.maximum(count - 1, 0) // 2, count // 2))
-    middle: Floats = (lower + upper)[..., 0] / 2
+    size = ordered.shape[-1]
+    middle: Floats = (ordered[..., (size - 1) // 2] + ordered[..., size // 2]) / 2
+    # Missing values sort last.
+    if (gappy := np.isnan(ordered[..., -1])).any():
+        ordered = ordered[gappy]
+        row, count = np.arange(len(ordered)), np.count_nonzero(ordered == ordered, axis=-1)
+        middle[gappy] = (ordered[row, np.maximum(count - 1, 0) // 2] + ordered[row, count // 2]) / 2
     return middle
 
 
@@ -96,8 +111,11 @@ def typical(values: Floats) -> Floats:
 
 
 def total(values: Floats | Flags, axes: tuple[int, ...] = ALL_TIMES) -> Floats:
-    summed: Floats = values.sum(axis=axes, keepdims=True, dtype=np.float32)
-    return summed
+    """Over these axes, which are kept."""
+    kept = [axis for axis in range(values.ndim) if axis not in axes]
+    # Several times faster than `sum`, whose pairwise accuracy a few thousand values do not need.
+    summed: Floats = np.einsum(values.astype(np.float32, copy=False), list(range(values.ndim)), kept)
+    return np.expand_dims(summed, axes)
 
 
 def by_part_of_day(values: Floats, parts: int) -> Floats:

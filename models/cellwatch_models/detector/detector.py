@@ -65,7 +65,9 @@ class Detector:
         kpis, tuning, progress = tuple(kpis), tuning or Tuning(), progress or (lambda stage, done: None)
         cells = network_cells or int(rows.cells.max(initial=0)) + 1
         earlier = warm_start.likelihood if warm_start else None
-        baselines, likelihood, summary = fit_parts(rows, kpis, period_seconds, options, tuning, cells, progress, earlier)
+        baselines, likelihood, summary = fit_parts(
+            rows, kpis, period_seconds, options, tuning, cells, progress, earlier
+        )
         progress("profiling cells", 0.9)
         return cls(kpis, period_seconds, options, summary, tuning, baselines, likelihood).profiled(rows)
 
@@ -123,7 +125,9 @@ class Detector:
             "options": asdict(self.options),
             "summary": asdict(self.summary),
         }
-        return meta, flatten(self.tuning, "tuning") | flatten(self.baselines, "baselines") | flatten(self.likelihood, "likelihood")
+        return meta, flatten(self.tuning, "tuning") | flatten(self.baselines, "baselines") | flatten(
+            self.likelihood, "likelihood"
+        )
 
     @classmethod
     def from_arrays(cls, meta: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> "Detector":

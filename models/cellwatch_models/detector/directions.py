@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
+from cellwatch_models.detector.compiling import compiled
 from cellwatch_models.detector.profiles import Network, Profiles
 from cellwatch_models.detector.residuals import Moment, Work
 from cellwatch_models.detector.roles import FAILURES, Floats, Roles
 from cellwatch_models.detector.tuning import Tuning
-from cellwatch_models.mixture.lanes import compiled
 
 TRAFFIC, WORST_KPI, QUALITY, OTHER_HOUR, N_TESTS = range(5)
 _QUALITY_ALONE = 0.7
@@ -20,7 +20,9 @@ _EITHER_WAY_ALONE = 0.4
 
 
 @compiled
-def test_directions(at: Moment, profiles: Profiles, network: Network, roles: Roles, tuning: Tuning, work: Work, out: Floats) -> None:
+def test_directions(
+    at: Moment, profiles: Profiles, network: Network, roles: Roles, tuning: Tuning, work: Work, out: Floats
+) -> None:
     p = len(roles.form)
     worst = quality = count = 0.0
     for j in range(p):
@@ -37,7 +39,9 @@ def test_directions(at: Moment, profiles: Profiles, network: Network, roles: Rol
 
 
 @compiled
-def _like_other_hour(at: Moment, profiles: Profiles, network: Network, roles: Roles, tuning: Tuning, work: Work) -> float:
+def _like_other_hour(
+    at: Moment, profiles: Profiles, network: Network, roles: Roles, tuning: Tuning, work: Work
+) -> float:
     """How much better the profile of twelve hours away fits: day at night or night by day, as under a wrong clock."""
     p, slots = len(roles.form), profiles.shape.shape[1]
     now, then = profiles.shape[at.cell, at.slot], profiles.shape[at.cell, (at.slot + slots // 2) % slots]

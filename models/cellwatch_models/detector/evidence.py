@@ -1,18 +1,17 @@
 """Turns a record's log-likelihood and directed tests into surprises, and adds each up over the cell's recent records."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from cellwatch_models.detector.compiling import source_digest
+from cellwatch_models.detector.compiling import compiled, entry_point, source_digest
 from cellwatch_models.detector.directions import N_TESTS, OTHER_HOUR, QUALITY, TRAFFIC, WORST_KPI
 from cellwatch_models.detector.memory import EVIDENCE, LAST_SURPRISE
 from cellwatch_models.detector.roles import Doubles, Floats, Integers
 from cellwatch_models.detector.tails import Tail, surprise_of
 from cellwatch_models.detector.tuning import Tuning
-from cellwatch_models.mixture.lanes import compiled
 
 _FAR = 6.0
 _GRAVE = 9.0
@@ -44,7 +43,7 @@ class Scales(NamedTuple):
 def accumulate(state: Floats, judged: Judged, tail: Tail, scales: Scales, hours: float, tuning: Tuning) -> Floats:
     """(N_TESTS, n): the evidence of each kind. The score is the largest."""
     evidence = np.empty((N_TESTS, len(judged.cells)), np.float32)
-    _entry(state, judged, tail, scales, hours, tuning, evidence)
+    _accumulate_rows(state, judged, tail, scales, hours, tuning, evidence)
     return evidence
 
 
@@ -60,43 +59,42 @@ def _one_sided(z: float) -> float:
     return math.log(2) + student + (2 * (math.sqrt(z * _FAR) - _FAR) if z > _FAR else 0.0)
 
 
-@compiled
-def _accumulate(state: Floats, judged: Judged, tail: Tail, scales: Scales, hours: float, tuning: Tuning, out: Floats) -> None:
-    usual_fade = math.exp(-hours / tuning.evidence_hours)
-    weights = (0.0, tuning.worst_kpi_test, tuning.quality_test, tuning.other_hour_test)
-    for i in range(len(judged.cells)):
-        memory, hour, count = state[judged.cells[i]], judged.hours[i], 0
-        for j in judged.columns:
-            count += judged.residuals[i, j] == judged.residuals[i, j]
-        for test in (WORST_KPI, QUALITY, OTHER_HOUR):
-            out[test, i] = weights[test] * _one_sided(judged.tests[i, test] / scales.spreads[hour, test])
-        out[TRAFFIC, i] = surprise_of(tail, -judged.log_likelihood[i], count, hour) if count else 0.0
-        if judged.tests[i, TRAFFIC]:
-            traffic = _one_sided(abs(judged.tests[i, TRAFFIC]) / scales.spreads[hour, TRAFFIC])
-            weight = tuning.traffic_test * (tuning.loss_weight if judged.tests[i, TRAFFIC] < 0 else 1.0)
-            out[TRAFFIC, i] = max(out[TRAFFIC, i] + weight * (traffic - 1.2), 0.0)
+def _compile(digest: int) -> Callable[..., None]:
+    @entry_point
+    def accumulate_rows(
+        state: Floats, judged: Judged, tail: Tail, scales: Scales, hours: float, tuning: Tuning, out: Floats
+    ) -> None:
+        assert digest
+        usual_fade = math.exp(-hours / tuning.evidence_hours)
+        weights = (0.0, tuning.worst_kpi_test, tuning.quality_test, tuning.other_hour_test)
+        for i in range(len(judged.cells)):
+            memory, hour, count = state[judged.cells[i]], judged.hours[i], 0
+            for j in judged.columns:
+                count += judged.residuals[i, j] == judged.residuals[i, j]
+            for test in (WORST_KPI, QUALITY, OTHER_HOUR):
+                out[test, i] = weights[test] * _one_sided(judged.tests[i, test] / scales.spreads[hour, test])
+            out[TRAFFIC, i] = surprise_of(tail, -judged.log_likelihood[i], count, hour) if count else 0.0
+            if judged.tests[i, TRAFFIC]:
+                traffic = _one_sided(abs(judged.tests[i, TRAFFIC]) / scales.spreads[hour, TRAFFIC])
+                weight = tuning.traffic_test * (tuning.loss_weight if judged.tests[i, TRAFFIC] < 0 else 1.0)
+                out[TRAFFIC, i] = max(out[TRAFFIC, i] + weight * (traffic - 1.2), 0.0)
 
-        fade = usual_fade if judged.gaps[i] < 1.01 * hours else math.exp(-judged.gaps[i] / tuning.evidence_hours)
-        largest = max(out[0, i], out[1, i], out[2, i], out[3, i])
-        if memory[LAST_SURPRISE] > max(_GRAVE, 2.5 * largest):
-            # The surprise has collapsed: the fault is over, and says nothing more of this record.
-            fade = 0.0
-        memory[LAST_SURPRISE] = largest
-        for test in range(N_TESTS):
-            surprise = out[test, i]
-            # The past counts only as far as the present bears it out, and the present counts in full.
-            past = min(fade * memory[EVIDENCE + test], surprise * surprise)
-            out[test, i] = scales.weights[test] * (past + surprise)
-            memory[EVIDENCE + test] = max(past + hours * (min(surprise, _MOST_CARRIED) - tuning.evidence_reference), 0.0)
+            fade = usual_fade if judged.gaps[i] < 1.01 * hours else math.exp(-judged.gaps[i] / tuning.evidence_hours)
+            largest = max(out[0, i], out[1, i], out[2, i], out[3, i])
+            if memory[LAST_SURPRISE] > max(_GRAVE, 2.5 * largest):
+                # The surprise has collapsed: the fault is over, and says nothing more of this record.
+                fade = 0.0
+            memory[LAST_SURPRISE] = largest
+            for test in range(N_TESTS):
+                surprise = out[test, i]
+                # The past counts only as far as the present bears it out, and the present counts in full.
+                past = min(fade * memory[EVIDENCE + test], surprise * surprise)
+                out[test, i] = scales.weights[test] * (past + surprise)
+                memory[EVIDENCE + test] = max(
+                    past + hours * (min(surprise, _MOST_CARRIED) - tuning.evidence_reference), 0.0
+                )
+
+    return accumulate_rows
 
 
-def _compile(digest: int):  # type: ignore[no-untyped-def]
-    @njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)  # type: ignore[untyped-decorator]
-    def entry(state, judged, tail, scales, hours, tuning, out):  # type: ignore[no-untyped-def]
-        if digest:
-            _accumulate(state, judged, tail, scales, hours, tuning, out)
-
-    return entry
-
-
-_entry = _compile(source_digest())
+_accumulate_rows = _compile(source_digest())

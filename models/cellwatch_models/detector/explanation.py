@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from cellwatch_models.detector.compiling import compiled
 from cellwatch_models.detector.conditions import OUTAGE, SLEEPING
 from cellwatch_models.detector.memory import SETTLED, Memory
 from cellwatch_models.detector.profiles import Network, Profiles
 from cellwatch_models.detector.residuals import Moment, Work, clip, unroot
 from cellwatch_models.detector.roles import FAILURES, ROOTED, UNSCORED, Floats, Roles
-from cellwatch_models.mixture.lanes import compiled
 
 RANGE_SPREADS = 2.0
 
@@ -44,7 +44,10 @@ def usual_ranges(
                 upper = ((count + reach) ** 2 - 0.375) / attempts
             scale = (work.attempts[j] if roles.per_attempt[j] else 1.0) / roles.unit[j]
             whole = max(1.0, middle) if roles.unit[j] != 1 else math.inf
-            lower, upper = ((clip(lower, 0.0, whole) - roles.origin[j]) * scale, (clip(upper, 0.0, whole) - roles.origin[j]) * scale)
+            lower, upper = (
+                (clip(lower, 0.0, whole) - roles.origin[j]) * scale,
+                (clip(upper, 0.0, whole) - roles.origin[j]) * scale,
+            )
             expected[j] = (middle - roles.origin[j]) * scale
             low[j], high[j] = (lower, upper) if scale > 0 else (upper, lower)
 

@@ -51,6 +51,7 @@ def fit_parts(
         raise TooLittleHistoryError(
             f"Expected records of cells in service to learn from, got {healthy.sum()}. Train on more history."
         )
+
     def calibrate(options: DetectorOptions, earlier: Likelihood | None) -> tuple[Likelihood, Floats]:
         likelihood, log_likelihood = fit_likelihood(tracked, rows.local_times, healthy, options, tuning, earlier)
         state = np.zeros((rows.cells[-1] + 1, N_SCALARS), np.float32)
@@ -79,7 +80,9 @@ def fit_parts(
     allowed = (used * per_day / network_cells * cell_days for per_day in budget)
     warning, critical = fit_cuts(rows.cells, scores * ~faulty, *allowed)
     lost = np.isin(tracked.condition, (Condition.OUTAGE, Condition.SLEEPING))
-    by_hour = (tuple((-likelihood.tail.statistic_at(cut, len(likelihood.columns))).tolist()) for cut in (warning, critical))
+    by_hour = (
+        tuple((-likelihood.tail.statistic_at(cut, len(likelihood.columns))).tolist()) for cut in (warning, critical)
+    )
     share = float((faulty | lost).mean())
     return baselines, likelihood, Summary(likelihood.mixture.n_components_, *budget, warning, critical, share, *by_hour)
 

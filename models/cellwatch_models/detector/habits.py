@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from cellwatch_models.detector.cube import by_part_of_day
 from cellwatch_models.detector.roles import Flags
 
 NEVER, AT_TIMES, OFTEN = range(3)
@@ -15,8 +16,8 @@ _OUTAGE_HOURS = 20
 
 def outages(out: Flags, reported: Flags) -> Flags:
     """(cells, days, repeats, slots) -> the same: runs out of service for most of a day, unless they recur weekly."""
-    cells, days, repeats, slots = out.shape
-    out_by_hour, serving = (flags.reshape(cells, days, repeats, 24, -1).any(axis=(2, 4)) for flags in (out, reported & ~out))
+    cells, days, _, slots = out.shape
+    out_by_hour, serving = _by_hour(out), _by_hour(reported & ~out)
     # Hours are numbered by the run between two hours of service that they lie in.
     whole = (out_by_hour & ~serving).reshape(cells, -1)
     runs = np.cumsum(serving.reshape(cells, -1), axis=1) + np.arange(cells)[:, None] * (days * 24 + 1)
@@ -34,11 +35,13 @@ def outages(out: Flags, reported: Flags) -> Flags:
 
 def habit(out: Flags, reported: Flags, weekend: Flags) -> NDArray[np.uint8]:
     """(cells, days, repeats, slots) -> (cells, 2, 24): how usual it is on weekdays and at weekends, by hour."""
-    cells, days, repeats, _ = out.shape
-    near, seen = (flags.reshape(cells, days, repeats, 24, -1).any(axis=(2, 4)) for flags in (out, reported))
-    near = _widened(near)
+    if not out.any():
+        return np.zeros((len(out), 2, 24), np.uint8)
+    near, seen = _widened(_by_hour(out)), _by_hour(reported)
     # In a cell that often sleeps, one such day is no accident, and the hours are not sharp.
-    sleeper = 4 * near.any(axis=2).sum(axis=1, keepdims=True) >= np.maximum(seen.any(axis=2).sum(axis=1, keepdims=True), 12)
+    sleeper = 4 * near.any(axis=2).sum(axis=1, keepdims=True) >= np.maximum(
+        seen.any(axis=2).sum(axis=1, keepdims=True), 12
+    )
 
     def among(which: Flags) -> NDArray[np.uint8]:
         times, chances = near[:, which].sum(axis=1), seen[:, which].sum(axis=1)
@@ -49,6 +52,10 @@ def habit(out: Flags, reported: Flags, weekend: Flags) -> NDArray[np.uint8]:
 
     weekdays = among(~weekend if not weekend.all() else weekend)
     return np.stack([weekdays, np.maximum(among(weekend), np.minimum(among(weekend | True), weekdays + 1))], axis=1)
+
+
+def _by_hour(flags: Flags) -> Flags:
+    return by_part_of_day(flags.any(axis=2).astype(np.float32), 24) > 0
 
 
 def _widened(by_hour: Flags) -> Flags:

@@ -9,12 +9,12 @@ import math
 import numpy as np
 
 from cellwatch_models.detector import memory as slots
+from cellwatch_models.detector.compiling import compiled
 from cellwatch_models.detector.memory import Memory
 from cellwatch_models.detector.profiles import LEAST_LEVEL, Network, Profiles
 from cellwatch_models.detector.residuals import Moment, Work, clip, compare, unroot
 from cellwatch_models.detector.roles import FAILURES, LARGEST, ROOTED, Floats, Roles
 from cellwatch_models.detector.tuning import Tuning
-from cellwatch_models.mixture.lanes import compiled
 
 STABLE_DAYS = 7
 _DRIFT_HOURS = 4.0
@@ -43,7 +43,9 @@ def _move(level: Floats, j: int, residual: float, centre: float, roles: Roles) -
 
 
 @compiled
-def learn_unsettled(at: Moment, traffic: float, learning: bool, network: Network, memory: Memory, roles: Roles, work: Work) -> None:
+def learn_unsettled(
+    at: Moment, traffic: float, learning: bool, network: Network, memory: Memory, roles: Roles, work: Work
+) -> None:
     """The running means of a new cell, or of a KPI new to its cell, which is not judged until they are sound."""
     p = len(memory.level)
     for j in range(p):
@@ -86,14 +88,18 @@ def measure_change(at: Moment, memory: Memory, roles: Roles, work: Work) -> floa
 
 
 @compiled
-def follow(at: Moment, traffic: float, profiles: Profiles, memory: Memory, roles: Roles, tuning: Tuning, work: Work) -> None:
+def follow(
+    at: Moment, traffic: float, profiles: Profiles, memory: Memory, roles: Roles, tuning: Tuning, work: Work
+) -> None:
     """Learn from an ordinary record. Residuals are clipped, so that a short fault leaves little trace."""
     p, slope = len(memory.level), profiles.slope[at.cell]
     for j in range(p):
         rate = at.hours / tuning.level_hours * (1 / 3 if roles.bad[j] else 1.0)
         bound = 2 * (work.spread[j] + abs(slope[j]) * work.spread[p])
         residual = work.residual[j]
-        residual = residual * min(2 / abs(work.raw[j]), 1.0) if roles.form[j] == FAILURES else clip(residual, -bound, bound)
+        residual = (
+            residual * min(2 / abs(work.raw[j]), 1.0) if roles.form[j] == FAILURES else clip(residual, -bound, bound)
+        )
         _move(memory.level, j, rate * residual if residual == residual else 0.0, work.centre[j], roles)
     for j in range(p):
         step = clip(work.raw[j], -2.0, 2.0) - memory.wander[j]

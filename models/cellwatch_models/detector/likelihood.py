@@ -44,7 +44,14 @@ class Likelihood:
         return self.mixture.score_samples(select_columns(tracked.residuals, self.columns), hours)
 
     def evidence(
-        self, state: Floats, cells: Integers, hours: Integers, tracked: Tracked, log_likelihood: Doubles, period: int, tuning: Tuning
+        self,
+        state: Floats,
+        cells: Integers,
+        hours: Integers,
+        tracked: Tracked,
+        log_likelihood: Doubles,
+        period: int,
+        tuning: Tuning,
     ) -> Floats:
         """(N_TESTS, n): each row's evidence of each kind. Advances the state."""
         cells = np.require(cells, np.int64, "CW")
@@ -76,7 +83,9 @@ def fit_likelihood(
         folds = local_times // DAY % _FOLDS
         for fold in range(_FOLDS):
             if len(others := taught[folds[taught] != fold]) > len(taught) / 3:
-                log_likelihood[folds == fold] = fit(others).score_samples(residuals[folds == fold], hours[folds == fold])
+                log_likelihood[folds == fold] = fit(others).score_samples(
+                    residuals[folds == fold], hours[folds == fold]
+                )
 
     counts = np.count_nonzero(residuals[chosen] == residuals[chosen], axis=1)
 
@@ -96,7 +105,9 @@ def _test_spreads(tests: Floats, hours: Integers, tuning: Tuning) -> Doubles:
     high = np.clip(tests, 0, 6).astype(np.float64) ** 3 + 0.5
     sums = np.stack([np.bincount(hours, column / column.mean(), 24) for column in high.T])
     records = smoothed(np.bincount(hours, minlength=24))
-    spreads = np.clip((smoothed(sums) + _HOURLY_PRIOR) / (records + _HOURLY_PRIOR), 0.4, 2.5) ** (tuning.hourly_tests / 3)
+    spreads = np.clip((smoothed(sums) + _HOURLY_PRIOR) / (records + _HOURLY_PRIOR), 0.4, 2.5) ** (
+        tuning.hourly_tests / 3
+    )
     # The traffic's spread is by hour already. KPIs of quality move together, by as much as the network shows.
     spreads[TRAFFIC] = 1
     spreads[QUALITY] *= max(np.clip(tests[:, QUALITY], -6, 6).std(), 0.7)
@@ -113,7 +124,9 @@ def _new_mixture(options: DetectorOptions, rows: int, dimensions: int) -> Mixtur
     if components is None and not options.pooled:
         rows_each = _ROWS_PER_DIMENSION * (dimensions + 1) * (24 if options.model == "time-gmm" else 1)
         components = max(min(rows // rows_each, dimensions + 1, _MOST_COMPONENTS), 1)
-    return _MODELS[options.model](components, random_state=options.seed, n_slots=24, reg_covar=1e-3, max_iter=30, tol=2e-3)
+    return _MODELS[options.model](
+        components, random_state=options.seed, n_slots=24, reg_covar=1e-3, max_iter=30, tol=2e-3
+    )
 
 
 def _dithered(residuals: Floats, least_variance: float, rng: np.random.Generator) -> Floats:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cellwatch_models.detector.compiling import compiled
 from cellwatch_models.detector.profiles import Profiles
 from cellwatch_models.detector.roles import Floats
-from cellwatch_models.mixture.lanes import compiled
 
 (
     LAST_DAY,  # The last record's time in two parts, since float32 cannot hold it whole

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cellwatch_models.detector.cube import DAY, HOUR, cubes, filled, median, slots_per_hour, weekday
+from cellwatch_models.detector.cube import HOUR, cubes, filled, median, slots_per_hour
 from cellwatch_models.detector.profiles import LOAD_STEPS, Fitted, Network, Profiles, concatenate, fit_profiles
 from cellwatch_models.detector.roles import FAILURES, Doubles, Flags, Floats, Roles
 from cellwatch_models.detector.rows import Rows
@@ -28,10 +28,10 @@ def fit_network(rows: Rows, roles: Roles, period: int, tuning: Tuning) -> tuple[
         hours_to_learn=float(min(LEARNING_HOURS, usual_hours / 3)),
         empty_share=float((empty & ~np.roll(empty, 1) & ~np.roll(empty, -1)).mean()),
     )
-    weekdays = next(cubes(rows, period)).weekdays
+    weekdays = cubes(rows, period)[0]().weekdays
 
     def fit_all() -> list[Fitted]:
-        return [fit_profiles(cube, roles, network, period, tuning) for cube in cubes(rows, period)]
+        return [fit_profiles(make(), roles, network, period, tuning) for make in cubes(rows, period)]
 
     fits = fit_all()
     profiles = concatenate([fit.profiles for fit in fits])
@@ -56,7 +56,9 @@ def _over_cells(values: Floats, profiles: Profiles, fallback: float) -> Floats:
 def _weekend(fits: list[Fitted], weekdays: np.ndarray, roles: Roles) -> Flags:
     """The days whose traffic differs most from the rest. Other days than Saturday and Sunday need a clear lead."""
     kpis = roles.carried if roles.carried.any() else np.ones_like(roles.carried)
-    residuals = np.concatenate([np.clip(filled(f.centres.residuals / f.centres.spread)[:, kpis], -4, 4).mean(axis=3) for f in fits])
+    residuals = np.concatenate(
+        [np.clip(filled(f.centres.residuals / f.centres.spread)[:, kpis], -4, 4).mean(axis=3) for f in fits]
+    )
 
     def contrast(days: tuple[int, ...]) -> float:
         chosen = np.isin(weekdays, days)
@@ -79,7 +81,9 @@ def _load_noise(fits: list[Fitted], roles: Roles) -> Doubles:
     variance, usual = np.ones((LOAD_STEPS, len(roles.form))), int(np.median(steps))
     for step in sorted(range(LOAD_STEPS), key=lambda step: abs(step - usual)):
         here, inner = steps == step, variance[step + np.sign(usual - step)]
-        variance[step] = ((squares[here] * seen[here]).sum(axis=0) / overall + 30 * inner) / (seen[here].sum(axis=0) + 30)
+        variance[step] = ((squares[here] * seen[here]).sum(axis=0) / overall + 30 * inner) / (
+            seen[here].sum(axis=0) + 30
+        )
     # Counts of failures carry their own noise.
     return np.where((roles.form == FAILURES) | roles.down, 1.0, np.clip(np.sqrt(variance), 0.5, 8))
 

@@ -72,7 +72,15 @@ class Pooled:
         never, top = np.zeros(n, bool), blame.argmax(axis=1).astype(np.int16)
         nothing, forever = np.zeros((n, N_TESTS), np.float32), np.full(n, np.inf, np.float32)
         return Tracked(
-            residuals.astype(np.float32), nothing, forever, condition, never, never, top, blame.astype(np.float32), *usual
+            residuals.astype(np.float32),
+            nothing,
+            forever,
+            condition,
+            never,
+            never,
+            top,
+            blame.astype(np.float32),
+            *usual,
         )
 
 

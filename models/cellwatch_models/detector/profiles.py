@@ -116,7 +116,7 @@ def fit_profiles(cube: Cube, roles: Roles, network: Network, period: int, tuning
     step = np.maximum(np.abs(centres.by_slot).max(-1, keepdims=True), np.abs(centres.weekend).max(-1, keepdims=True))
     step = np.maximum(step / 127, 1e-12)
     known = total(x == x) * period >= network.hours_to_learn * 3600 / 4
-    known &= (total(reported[:, None]) * period >= network.hours_to_learn * 3600)
+    known &= total(reported[:, None]) * period >= network.hours_to_learn * 3600
     lowest = np.fmin.reduce(x[:, roles.load], axis=ALL_TIMES)
 
     def flat(array: Floats) -> Floats:
@@ -184,7 +184,9 @@ def _out_of_service(x: Floats, level: Floats, roles: Roles, reported: Flags) -> 
 def _weighted_mean(values: Floats, weights: Floats) -> Floats:
     """Over the KPIs that are there."""
     values, weights = values[:, weights > 0], weights[weights > 0]
-    sums, shares = (np.einsum("cj...,j->c...", part, weights) for part in (filled(values), (values == values).astype(np.float32)))
+    sums, shares = (
+        np.einsum("cj...,j->c...", part, weights) for part in (filled(values), (values == values).astype(np.float32))
+    )
     mean: Floats = (sums / np.where(shares > 0, shares, np.nan))[:, None]
     return mean
 

@@ -3,14 +3,20 @@
 import math
 from typing import NamedTuple
 
-from numpy.typing import NDArray
 import numpy as np
 
+from cellwatch_models.detector.compiling import compiled
 from cellwatch_models.detector.memory import OTHER_DAY, Memory
-from cellwatch_models.detector.profiles import LEAST_LEVEL, LOAD_STEPS, LOWEST_LOAD, SPREAD_PARTS, SPREAD_UNIT, Network, Profiles
+from cellwatch_models.detector.profiles import (
+    LOAD_STEPS,
+    LOWEST_LOAD,
+    SPREAD_PARTS,
+    SPREAD_UNIT,
+    Network,
+    Profiles,
+)
 from cellwatch_models.detector.roles import FAILURES, LARGEST, OFFSET, PLAIN, ROOTED, UNSCORED, Doubles, Floats, Roles
 from cellwatch_models.detector.tuning import Tuning
-from cellwatch_models.mixture.lanes import compiled
 
 _LARGEST_RESIDUAL = 1e6
 _ABRUPT = 4.0
@@ -77,7 +83,9 @@ def _other_day_share(memory: Memory) -> float:
 
 
 @compiled
-def weigh_day_type(at: Moment, traffic: float, profiles: Profiles, network: Network, memory: Memory, tuning: Tuning) -> bool:
+def weigh_day_type(
+    at: Moment, traffic: float, profiles: Profiles, network: Network, memory: Memory, tuning: Tuning
+) -> bool:
     """Learn from the traffic which type of day this is. True if the calendar was right after all."""
     if traffic != traffic:
         return False
@@ -124,7 +132,9 @@ def compare(level: Floats, roles: Roles, work: Work) -> None:
 
 
 @compiled
-def common_traffic(at: Moment, profiles: Profiles, network: Network, memory: Memory, work: Work) -> tuple[float, float, float, float]:
+def common_traffic(
+    at: Moment, profiles: Profiles, network: Network, memory: Memory, work: Work
+) -> tuple[float, float, float, float]:
     """The residual that the traffic KPIs share, the traffic and its expectation against the level, and their weight."""
     moved = slopes = carried = expected = weight = expected_anyway = 0.0
     for j in range(len(network.weights)):

@@ -56,7 +56,7 @@ class Roles(NamedTuple):
 
 def assign_roles(kpis: Sequence[Kpi], rows: Rows) -> Roles:
     names = [kpi.name for kpi in kpis]
-    values = rows.values[: 50_000]
+    values = rows.values[:50_000]
     ranges = [column_quantiles(column, (0, 0.01, 0.5, 0.99)) for column in rows.values[:: len(rows) // 20_000 + 1].T]
     form = np.array([_form(kpi, *quantiles) for kpi, quantiles in zip(kpis, ranges, strict=True)])
     scales = [_scale(kpi, quantiles[2]) for kpi, quantiles in zip(kpis, ranges, strict=True)]

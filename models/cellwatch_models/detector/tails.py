@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cellwatch_models.detector.compiling import compiled
 from cellwatch_models.detector.cube import smoothed
 from cellwatch_models.detector.roles import Doubles, Integers
-from cellwatch_models.mixture.lanes import compiled
 
 _TAIL = 0.1
 _AT_TAIL = -math.log(_TAIL)

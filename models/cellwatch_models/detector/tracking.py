@@ -1,19 +1,17 @@
 """Takes each cell's records in order: judges one against the profile, and then learns from it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from cellwatch_models.detector import learning, residuals
-from cellwatch_models.detector.conditions import OUTAGE, PLANNED, RESTING, SERVING, SLEEPING, diagnose
-from cellwatch_models.detector.compiling import source_digest
-from cellwatch_models.mixture.lanes import compiled
-from cellwatch_models.detector.directions import N_TESTS, test_directions
+from cellwatch_models.detector.compiling import entry_point, source_digest
+from cellwatch_models.detector.conditions import PLANNED, RESTING, SERVING, diagnose
 from cellwatch_models.detector.cube import DAY, HOUR
+from cellwatch_models.detector.directions import N_TESTS, test_directions
 from cellwatch_models.detector.explanation import apportion, usual_ranges
 from cellwatch_models.detector.memory import CHANGE_HOURS, HOURS_SEEN, LAST_DAY, LAST_SECOND, SETTLED, compiled_parts
 from cellwatch_models.detector.profiles import Network, Profiles
@@ -43,7 +41,14 @@ class Tracked(NamedTuple):
 
 
 def track(
-    state: Floats, rows: Rows, roles: Roles, network: Network, profiles: Profiles, period: int, tuning: Tuning, explain: bool
+    state: Floats,
+    rows: Rows,
+    roles: Roles,
+    network: Network,
+    profiles: Profiles,
+    period: int,
+    tuning: Tuning,
+    explain: bool,
 ) -> Tracked:
     n, p = rows.values.shape
     told = n if explain else 0
@@ -57,75 +62,79 @@ def track(
         *np.empty((4, told, p), np.float32),
     )
     # Numba compiles anew for each layout, and for arrays that are read-only.
-    cells, times, local_times = (np.require(array, np.int64, "CW") for array in (rows.cells, rows.times, rows.local_times))
+    cells, times, local_times = (
+        np.require(array, np.int64, "CW") for array in (rows.cells, rows.times, rows.local_times)
+    )
     values, work = np.require(rows.values, np.float32, "CW"), np.zeros((len(Work._fields), p + 1))
-    _entry(state, cells, times, local_times, values, roles, network, profiles, period / HOUR, tuning, work, out)
+    _track_rows(state, cells, times, local_times, values, roles, network, profiles, period / HOUR, tuning, work, out)
     return out
 
 
-@compiled
-def _track(
-    state: Floats, cells: Integers, times: Integers, local_times: Integers, values: Floats,
-    roles: Roles, network: Network, profiles: Profiles, hours: float, tuning: Tuning, space: Doubles, out: Tracked,
-) -> None:  # fmt: skip
-    p = values.shape[1]
-    work = Work(space[0], space[1], space[2], space[3], space[4], space[5], space[6], space[7])
-    for i in range(len(cells)):
-        memory = compiled_parts(state[cells[i]], p)
-        scalars = memory.scalars
-        gap = (times[i] - (int(scalars[LAST_DAY]) * DAY + int(scalars[LAST_SECOND]))) / HOUR
-        scalars[LAST_DAY], scalars[LAST_SECOND] = times[i] // DAY, times[i] % DAY
-        second, weekend = local_times[i] % DAY, network.weekend[(local_times[i] // DAY + 3) % 7]
-        at = Moment(min(cells[i], len(profiles.level) - 1), second * profiles.shape.shape[1] // DAY, second // HOUR, int(weekend), hours, max(gap, hours))
-        is_learning = scalars[HOURS_SEEN] < network.hours_to_learn
-        unsettled = False
-        for j in range(p):
-            unsettled |= memory.seen[j] < SETTLED
+def _compile(digest: int) -> Callable[..., None]:
+    @entry_point
+    def track_rows(
+        state: Floats, cells: Integers, times: Integers, local_times: Integers, values: Floats,
+        roles: Roles, network: Network, profiles: Profiles, hours: float, tuning: Tuning, space: Doubles, out: Tracked,
+    ) -> None:  # fmt: skip
+        assert digest
+        p = values.shape[1]
+        work = Work(space[0], space[1], space[2], space[3], space[4], space[5], space[6], space[7])
+        for i in range(len(cells)):
+            memory = compiled_parts(state[cells[i]], p)
+            scalars = memory.scalars
+            gap = (times[i] - (int(scalars[LAST_DAY]) * DAY + int(scalars[LAST_SECOND]))) / HOUR
+            scalars[LAST_DAY], scalars[LAST_SECOND] = times[i] // DAY, times[i] % DAY
+            second, weekend = local_times[i] % DAY, network.weekend[(local_times[i] // DAY + 3) % 7]
+            at = Moment(
+                min(cells[i], len(profiles.level) - 1),
+                second * profiles.shape.shape[1] // DAY,
+                second // HOUR,
+                int(weekend),
+                hours,
+                max(gap, hours),
+            )
+            is_learning = scalars[HOURS_SEEN] < network.hours_to_learn
+            unsettled = False
+            for j in range(p):
+                unsettled |= memory.seen[j] < SETTLED
 
-        residuals.read(values[i], roles, work)
-        while True:
-            residuals.expect(at, profiles, memory, roles, work)
-            if unsettled:
-                learning.meet(memory, roles, work)
-            residuals.compare(memory.level, roles, work)
-            traffic, load, expected_load, weight = residuals.common_traffic(at, profiles, network, memory, work)
-            if not residuals.weigh_day_type(at, traffic, profiles, network, memory, tuning):
-                break
-        residuals.count_attempts(load, memory, roles, work)
-        residuals.standardise(at, traffic, load, weight, profiles, network, memory, roles, tuning, work)
-        condition = diagnose(at, values[i], load, expected_load, is_learning, profiles, memory, roles, work)
-        if len(out.top_kpi):
-            usual_ranges(at, traffic, profiles, memory, roles, work, out.expected[i], out.low[i], out.high[i])
-        if unsettled and condition == SERVING:
-            scalars[HOURS_SEEN] += hours
-            learning.learn_unsettled(at, traffic, is_learning, network, memory, roles, work)
-        if condition != SERVING or load < 0.004 * (weight > 0):
-            # Without traffic the other KPIs mean nothing.
-            for j in range(p + (condition == PLANNED or condition == RESTING)):
-                work.z[j] = work.raw[j] = work.z[j] if condition == SERVING and roles.down[j] else math.nan
-        residuals.temper(load, memory, roles, tuning, work, out.residuals[i])
-        test_directions(at, profiles, network, roles, tuning, work, out.tests[i])
-        if len(out.top_kpi):
-            out.top_kpi[i] = apportion(condition, network, memory, roles, work, out.blame[i])
+            residuals.read(values[i], roles, work)
+            while True:
+                residuals.expect(at, profiles, memory, roles, work)
+                if unsettled:
+                    learning.meet(memory, roles, work)
+                residuals.compare(memory.level, roles, work)
+                traffic, load, expected_load, weight = residuals.common_traffic(at, profiles, network, memory, work)
+                if not residuals.weigh_day_type(at, traffic, profiles, network, memory, tuning):
+                    break
+            residuals.count_attempts(load, memory, roles, work)
+            residuals.standardise(at, traffic, load, weight, profiles, network, memory, roles, tuning, work)
+            condition = diagnose(at, values[i], load, expected_load, is_learning, profiles, memory, roles, work)
+            if len(out.top_kpi):
+                usual_ranges(at, traffic, profiles, memory, roles, work, out.expected[i], out.low[i], out.high[i])
+            if unsettled and condition == SERVING:
+                scalars[HOURS_SEEN] += hours
+                learning.learn_unsettled(at, traffic, is_learning, network, memory, roles, work)
+            if condition != SERVING or load < 0.004 * (weight > 0):
+                # Without traffic the other KPIs mean nothing.
+                for j in range(p + (condition == PLANNED or condition == RESTING)):
+                    work.z[j] = work.raw[j] = work.z[j] if condition == SERVING and roles.down[j] else math.nan
+            residuals.temper(load, memory, roles, tuning, work, out.residuals[i])
+            test_directions(at, profiles, network, roles, tuning, work, out.tests[i])
+            if len(out.top_kpi):
+                out.top_kpi[i] = apportion(condition, network, memory, roles, work, out.blame[i])
 
-        rebaselined = False
-        if not is_learning and condition != PLANNED and condition != RESTING:
-            trip = tuning.change_trip * (0.7 if scalars[CHANGE_HOURS] else 1.0)
-            changed = learning.measure_change(at, memory, roles, work) > trip or condition != SERVING
-            if not changed:
-                learning.follow(at, traffic, profiles, memory, roles, tuning, work)
-            rebaselined = learning.track_change(at, changed, memory, roles, network, work)
-        out.gap[i], out.learning[i], out.rebaselined[i] = at.gap, is_learning, rebaselined
-        out.condition[i] = SERVING if condition == RESTING else condition
+            rebaselined = False
+            if not is_learning and condition != PLANNED and condition != RESTING:
+                trip = tuning.change_trip * (0.7 if scalars[CHANGE_HOURS] else 1.0)
+                changed = learning.measure_change(at, memory, roles, work) > trip or condition != SERVING
+                if not changed:
+                    learning.follow(at, traffic, profiles, memory, roles, tuning, work)
+                rebaselined = learning.track_change(at, changed, memory, roles, network, work)
+            out.gap[i], out.learning[i], out.rebaselined[i] = at.gap, is_learning, rebaselined
+            out.condition[i] = SERVING if condition == RESTING else condition
 
-
-def _compile(digest: int):  # type: ignore[no-untyped-def]
-    @njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)  # type: ignore[untyped-decorator]
-    def entry(state, cells, times, local_times, values, roles, network, profiles, hours, tuning, space, out):  # type: ignore[no-untyped-def]
-        if digest:
-            _track(state, cells, times, local_times, values, roles, network, profiles, hours, tuning, space, out)
-
-    return entry
+    return track_rows
 
 
-_entry = _compile(source_digest())
+_track_rows = _compile(source_digest())
