@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 
 from cellwatch.records import codec
 from cellwatch.records.merge import merge_records
@@ -98,13 +99,18 @@ POLARS: dict[str, Callable[[bytes], object]] = {
 }
 
 
-def seconds(work: Callable[[], object], at_least: float = 0.3) -> float:
+def cpu_time() -> float:
+    """With that of the child that decodes binary formats."""
+    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+
+
+def seconds(work: Callable[[], object], at_least: float = 1.0) -> float:
     work()
-    start, runs = time.process_time(), 0
-    while (spent := time.process_time() - start) < at_least:
+    start, until, runs = cpu_time(), time.perf_counter() + at_least, 0
+    while time.perf_counter() < until:
         work()
         runs += 1
-    return spent / runs
+    return (cpu_time() - start) / runs
 
 
 def trained_options() -> ReadOptions:
@@ -135,7 +141,7 @@ def bodies(only: str) -> None:
 
 
 def read_file(path: Path, way: str) -> tuple[float, int]:
-    start = time.process_time()
+    start = cpu_time()
     if way == "Polars":
         (pl.read_csv if path.suffix == ".csv" else pl.read_parquet)(path)
     elif way == "whole":
@@ -143,7 +149,7 @@ def read_file(path: Path, way: str) -> tuple[float, int]:
     else:
         for _ in iter_files([path], ReadOptions()):
             pass
-    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    return cpu_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
 def write_file(path: Path, count: int) -> None:

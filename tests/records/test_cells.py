@@ -111,3 +111,8 @@ def test_the_cell_in_an_object_name(name, cell, site):
 )
 def test_other_objects_are_not_cells(name):
     assert parse_object(name) is None
+
+
+def test_a_report_by_site_does_not_hide_the_cells_of_the_next_file(tmp_path):
+    parsed = files(tmp_path, table("A", "B", header="time,site"), table("A,0071", "A,0072"))
+    assert ids(parsed) == ["A", "B", "0071", "0072"]

@@ -248,3 +248,11 @@ def test_any_table_keeps_its_text_and_types_its_numbers(tmp_path):
     assert read_table(content, text=True).row(0) == ("007", "1", "0,5", "chat")
     with pytest.raises(InputError, match="Row 2: expected 2 fields"):
         read_table(b"a,b\n1,2\n1,2,3\n1,2\n")
+    assert read_table(b",label\n0,None\n").rows() == [(0, "None")]
+
+
+def test_a_time_beyond_any_calendar_costs_only_its_row():
+    frame = pl.DataFrame(
+        {"timestamp": pl.Series([2**62, 1773411300000]).cast(pl.Datetime("ms")), "cell_id": "A", "x": 1}
+    )
+    assert faults(body(written(frame.write_parquet), limits={"unpacked_bytes": 10_000})) == [(1, "bad_time")]

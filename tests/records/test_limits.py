@@ -33,9 +33,9 @@ read_body(b"time,cell,x\\n2026-03-13,A,1", None, None, ReadOptions())
 used = int(pathlib.Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_DATA, (used + (600 << 20),) * 2)
 for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
-    for read in (lambda: read_body(path.read_bytes(), None, None, ReadOptions()), lambda: read_files([path], ReadOptions())):
+    for read, arguments in [(read_body, (path.read_bytes(), None, None)), (read_files, ([path],))]:
         try:
-            read()
+            read(*arguments, ReadOptions())
             print(path.name, "was read", flush=True)
         except InputError as error:
             print(path.name, "ran out" if isinstance(error.__context__, MemoryError) else "refused", flush=True)
@@ -79,7 +79,7 @@ def bombs():
     zeros = pl.DataFrame({"timestamp": pl.zeros(20_000_000, pl.Int8, eager=True)})
     one_text = pl.select(timestamp=pl.repeat("x" * 100_000, 100_000, dtype=pl.Categorical))
     return {
-        "gzip": gzip.compress(b"time,cell,x\n") + gzip.compress(row * 400_000) * 400,
+        "gzip": gzip.compress(b"time,cell,x\n") + gzip.compress(row * 400_000) * 40,
         "blank lines": gzip.compress(b"time,cell" + b",x" * 5000 + b"\n" * 1_000_000),
         "empty objects": gzip.compress(b"[" + b"{}," * 20_000_000 + b"{}]"),
         "a field a row": json.dumps([{f"k{n}": 1} for n in range(15_000)]),

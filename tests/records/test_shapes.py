@@ -230,3 +230,18 @@ def test_another_file_settles_the_decimal_mark(tmp_path):
 def test_what_holds_no_records_is_refused_plainly(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         files(tmp_path, text)
+
+
+def test_short_names_that_could_be_something_else_stay_kpis(tmp_path):
+    parsed = files(tmp_path, "time,cell,data,kpi,C/I,HR,Bandwidth (MHz)\n2026-03-13,Total Garage,1,2,3,4,20\n")
+    assert (kpi_names(parsed.batch), parsed.batch["cell_id"].to_list()) == (
+        ["data", "kpi", "C/I", "HR"],
+        ["Total Garage"],
+    )
+
+
+def test_rows_that_nothing_tells_apart_are_not_merged_unseen(tmp_path):
+    text = "time,cell,x\n" + "".join(f"2026-03-13,{row % 2},{row}\n" for row in range(8))
+    with pytest.raises(InputError, match="only 2 pairs of cell and time"):
+        files(tmp_path, text)
+    assert [row[-1] for row in rows(files(tmp_path, text, cell_column="cell"))] == [6, 7]

@@ -9,7 +9,7 @@ import polars as pl
 
 from cellwatch.client.service import ServiceClient
 from cellwatch.config.settings import Settings
-from cellwatch.errors import LimitError, NotFoundError
+from cellwatch.errors import LimitError
 from cellwatch.records.batch import IDENTITY, Batch, kpi_names
 from cellwatch.records.conventions import Conventions
 from cellwatch.records.export import iso_timestamps
@@ -36,10 +36,7 @@ class Receipt:
 
 def service_options(client: ServiceClient, settings: Settings) -> ReadOptions:
     """The conventions of the service's model, so that a file gives the same cells and times as the history did."""
-    try:
-        reply = client.get("/v1/conventions")
-    except NotFoundError:
-        reply = client.get("/v1/status")["model"] or {"conventions": None, "timezone": None}
+    reply = client.get("/v1/conventions")
     conventions = Conventions.model_validate(reply["conventions"]) if reply["conventions"] else None
     options = ReadOptions.from_settings(settings, conventions, int(time.time()) + _AHEAD_SECONDS)
     return replace(options, timezone=settings.timezone or reply["timezone"])

@@ -121,11 +121,9 @@ class Watcher:
                 self._bad |= ready
                 self._say(f"Passed over {next(iter(names))}: the service refused it. {error}")
             return
-        bad = {
-            name
-            for path, name in names.items()
-            if any(failed == path or failed.startswith((f"{path}/", f"{path} [")) for failed in first.passed_over)
-        }
+        # A sheet is named after its workbook.
+        failed = {*first.passed_over, *(source.rpartition(" [")[0] for source in first.passed_over)}
+        bad = {name for path, name in names.items() if path in failed}
         self._bad |= {name: ready[name] for name in bad}
         self._ledger.sent |= {name: signature for name, signature in ready.items() if name not in bad}
         if receipt.accepted:
@@ -136,7 +134,7 @@ class Watcher:
             self._say(f"Passed over {reason}")
         if receipt.accepted:
             good = [path for path, name in names.items() if name not in bad]
-            self._say(f"Sent {receipt.accepted:,} records from {listed(good, 3) or 'an archive'}.")
+            self._say(f"Sent {receipt.accepted:,} records from {listed(good, 3)}.")
 
     def _load(self) -> _Ledger:
         try:

@@ -51,11 +51,15 @@ def read_cells(
     chosen_site = columns.chosen("site-column", reading.site_column, known_sites, required=required)
     site_names = chosen_site or (["site_id"] if table.is_native and "site_id" in spare else columns.of(*SITE_ROLES))
     was_chosen = bool(chosen)
-    if not chosen and not columns.of(*CELL_ROLES) and (is_file or not settled.learned):
-        chosen, guessed_site = guess_cell_and_site(table, columns, timestamp, spare, site_names, is_file=is_file)
-        chosen_site = chosen_site or guessed_site
-        site_names = guessed_site or [name for name in site_names if name not in chosen] or site_names
     findings.cell_columns += ["+".join(chosen)] if chosen else []
+    if not chosen and not columns.of(*CELL_ROLES):
+        guessed = [*findings.guessed_cell_columns, *settled.guessed_cell_columns]
+        chosen = next(filter(None, map(columns.find, guessed)), [])
+        if not chosen and (is_file or not settled.learned):
+            chosen, guessed_site = guess_cell_and_site(table, columns, timestamp, spare, site_names, is_file=is_file)
+            findings.guessed_cell_columns += chosen
+            chosen_site = chosen_site or guessed_site
+        site_names = chosen_site or [name for name in site_names if name not in chosen] or site_names
     findings.site_columns += ["+".join(chosen_site)] if chosen_site else []
 
     site, used_sites = _first_filled(frame, site_names)

@@ -32,6 +32,8 @@ class Conventions(BaseModel):
     """This and the next two hold only columns that their names do not give away."""
     cell_columns: list[str] = []
     site_columns: list[str] = []
+    guessed_cell_columns: list[str] = []
+    """For tables in which no name gives the cell away."""
     kpis: list[str] = []
     ignored: list[str] = []
 
@@ -78,6 +80,7 @@ class Findings:
     time_columns: list[str] = field(default_factory=list)
     cell_columns: list[str] = field(default_factory=list)
     site_columns: list[str] = field(default_factory=list)
+    guessed_cell_columns: list[str] = field(default_factory=list)
     kpis: dict[str, None] = field(default_factory=dict)
     kpi_spellings: dict[str, str] = field(default_factory=dict)
     ignored: dict[str, None] = field(default_factory=dict)
@@ -85,7 +88,7 @@ class Findings:
     def added_to(self, earlier: Conventions) -> Conventions:
         lists = {
             name: list(dict.fromkeys([*getattr(earlier, name), *getattr(self, name)]))
-            for name in ("time_columns", "cell_columns", "site_columns", "kpis", "ignored")
+            for name in ("time_columns", "cell_columns", "site_columns", "guessed_cell_columns", "kpis", "ignored")
         }
         return earlier.updated(
             offsets=earlier.offsets if earlier.learned else self.offsets,

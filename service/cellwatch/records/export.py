@@ -1,5 +1,6 @@
 """Writing tables for people."""
 
+import re
 from pathlib import Path
 from typing import IO
 
@@ -7,7 +8,7 @@ import polars as pl
 
 # A spreadsheet runs text that starts with one of these. A leading apostrophe makes it plain text, and the reader
 # takes the apostrophe off again.
-FORMULA_START = r"[\t\r\n]|\s*[=+\-@＝＋－＠]"
+_FORMULA_START = r"[\t\r\n]|\s*[=+\-@＝＋－＠]"
 
 
 def iso_timestamps(frame: pl.DataFrame) -> pl.DataFrame:
@@ -31,9 +32,14 @@ def write_csv(frame: pl.DataFrame, target: str | Path | IO[bytes] | IO[str], *, 
     safe.write_csv(target, include_header=header, float_scientific=False)
 
 
+def unescaped(text: str) -> str:
+    """Text as it was before `write_csv` guarded it."""
+    return re.sub(f"^'(?={_FORMULA_START})", "", text)
+
+
 def _is_text(column: pl.Series) -> bool:
     return column.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def _defused(text: pl.Series) -> pl.Series:
-    return text.str.replace(f"^({FORMULA_START})", "'$1")
+    return text.str.replace(f"^({_FORMULA_START})", "'$1")

@@ -113,21 +113,20 @@ def _site_of(frame: pl.DataFrame, cell: str, labels: list[str], table: Table) ->
 
 def splitting_column(keys: pl.DataFrame, frame: pl.DataFrame, candidates: list[str], kpis: list[str]) -> str | None:
     """The column that tells apart rows of one cell and period whose values differ. Merging them would lose data."""
-    keys, frame = keys.head(_SAMPLE_ROWS), frame.head(_SAMPLE_ROWS)
-    record = keys.hash_rows().alias(_TIME)
-    if record.n_unique() >= 0.9 * len(record):
+    if not clash(keys, frame, kpis):
         return None
-    frame = frame.with_columns(record)
-    if not any(_clashes(frame.select(_TIME, name).drop_nulls()) for name in kpis[:_MOST_COLUMNS]):
-        return None
+    frame = frame.head(_SAMPLE_ROWS).with_columns(keys.head(_SAMPLE_ROWS).hash_rows().alias(_TIME))
     splitting = (
         name for name in candidates[:_MOST_COLUMNS] if frame[name].n_unique() <= 0.6 * frame.height or frame.height < 10
     )
     return next((name for name in splitting if not _repeats(frame, name)), None)
 
 
-def _clashes(values: pl.DataFrame) -> bool:
-    return values.n_unique() > values[_TIME].n_unique()
+def clash(keys: pl.DataFrame, frame: pl.DataFrame, kpis: list[str]) -> bool:
+    """Whether rows with the same keys give a KPI different values."""
+    record = keys.head(_SAMPLE_ROWS).hash_rows().alias(_TIME)
+    pairs = (pl.DataFrame([record, frame[name].head(_SAMPLE_ROWS)]).drop_nulls() for name in kpis[:_MOST_COLUMNS])
+    return any(pair.n_unique() > pair[_TIME].n_unique() for pair in pairs)
 
 
 def fixed_per_cell(cell: pl.Series, values: list[pl.Series]) -> list[str]:

@@ -10,7 +10,7 @@ import polars as pl
 
 from cellwatch.records.batch import Batch
 from cellwatch.records.conventions import Conventions
-from cellwatch.records.export import FORMULA_START
+from cellwatch.records.export import unescaped
 
 _SHORT = r"(?:NR-)?(?:[1-9]\d{0,2}|0\d?|[A-Za-z]|(?i:cell|sector|cnum)[-_ ]?[0-9A-Za-z]{1,2})"
 SHORT_ID = re.compile(_SHORT)
@@ -18,7 +18,6 @@ _NO_ID = ("", "-", "--", "n/a", "#n/a", "nil", "null", "none", "nan", "\\n", "<n
 # What needs no cleaning and no check. Words such as nil, true and false are kept out by their first letter.
 PLAIN_ID = r"(?:[0-9A-MO-Za-eg-mo-su-z]|[Nnft][A-Za-z_.:-]{0,15}[0-9])[0-9A-Za-z_./:-]{0,47}"
 LONGEST_PLAIN_ID = 64
-_ESCAPED = re.compile(f"^'(?={FORMULA_START})")
 _FROM_OBJECT = re.compile("(?:LTE|NR|NB|TDD|UMTS|GSM)-")
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
@@ -27,7 +26,7 @@ def clean_id(text: str) -> str | None:
     """Without stray spaces, invisible characters or a spreadsheet's quoting. None if it stands for no id."""
     visible = (c for c in _COLOURS.sub("", text) if c.isspace() or unicodedata.category(c) != "Cc")
     text = " ".join(unicodedata.normalize("NFC", "".join(visible)).split()).strip("\ufeff\u200b\u200e\u200f")
-    text = re.sub(r"""^="(.*)"$|^'(\d+)$""", r"\1\2", _ESCAPED.sub("", text)).strip()
+    text = re.sub(r"""^="(.*)"$|^'(\d+)$""", r"\1\2", unescaped(text)).strip()
     return None if text.lower() in _NO_ID else text
 
 

@@ -12,14 +12,14 @@ from cellwatch.records.cells import Cells
 from cellwatch.records.columns import Columns, as_text
 from cellwatch.records.conventions import AmbiguousError, Findings
 from cellwatch.records.formats.table import column_names, spread
-from cellwatch.records.guess import fixed_per_cell, is_text, splitting_column
+from cellwatch.records.guess import clash, fixed_per_cell, is_text, splitting_column
 from cellwatch.records.numbers import NumberReader, Numbers, why_not_a_number
 from cellwatch.records.options import ReadOptions
 from cellwatch.records.parsed import Cause, listed, quoted
 from cellwatch.records.rows import Rows
-from cellwatch.records.vocabulary import Role, key, spelling, tidy
+from cellwatch.records.vocabulary import Role, is_configuration, key, spelling, tidy
 
-_MAY_BE_KPIS = (None, Role.VALUE, Role.RELIABLE)
+_MAY_BE_KPIS = (None, Role.VALUE, Role.KPI_NAME, Role.RELIABLE)
 
 
 class Kpis(NamedTuple):
@@ -45,7 +45,9 @@ class KpiReader:
         name_column = self._name_column(identity, frame, spare, candidates, cells)
         names = None
         if name_column:
-            candidates = self.columns.of(Role.VALUE)[:1] or [name for name in candidates if not is_text(frame[name])]
+            candidates = self.columns.of(Role.VALUE)[:1] or [
+                name for name in candidates if name != name_column and not is_text(frame[name])
+            ]
             names = as_text(frame[name_column]).fill_null("")
             table.account.detail(f"One KPI a row: names in {name_column}, values in {candidates[0]}.")
 
@@ -92,6 +94,8 @@ class KpiReader:
         settled = self.options.settled
         allowed -= {name for name in settled.ignored if not self._is_known(name)}
         allowed -= {name for name in self.findings.ignored if not self._is_known(name)}
+        if not self.rows.table.is_native and not self.options.reading.kpi_columns:
+            allowed -= {name for name in allowed if not self._is_known(name) and is_configuration(name)}
         return [name for name in spare if name in allowed and not (unwanted and key(name) in unwanted)]
 
     def _is_label(self, column: pl.Series, read: Numbers) -> bool:
@@ -129,6 +133,8 @@ class KpiReader:
         times = self.columns.of(Role.START, Role.TIME, Role.END, Role.DATE)
         others = [name for name in [*spare, *cells.used] if name not in measured and name not in times]
         splitting = splitting_column(keys, frame, others, measured)
+        if splitting is None and self.is_file and not (self.rows.table.is_native or cells.was_chosen):
+            self._refuse_if_mostly_clashing(keys, frame, measured, cells)
         if splitting is None or (len(measured) == 1 and (has_value or splitting in (*named, *candidates))):
             return splitting
         if self.rows.table.is_native or cells.was_chosen:
@@ -138,6 +144,17 @@ class KpiReader:
             f"Rows of one cell and period differ in {quoted(splitting)}, and merging them would lose values. "
             f"To keep them apart, give --cell-column {quoted(both)} (the setting reading.cell_column)."
         )
+
+    def _refuse_if_mostly_clashing(
+        self, keys: pl.DataFrame, frame: pl.DataFrame, kpis: list[str], cells: Cells
+    ) -> None:
+        records = keys.n_unique()
+        if cells.used and 8 <= keys.height >= 2 * records and clash(keys, frame, kpis):
+            raise AmbiguousError(
+                f"The {keys.height:,} rows have only {records:,} pairs of cell and time, with different values. "
+                "Add the column that tells them apart, such as the site, the KPI's name or the time of day. "
+                f"To keep the last of each, give --cell-column {quoted(cells.used[0])}."
+            )
 
     def _pivoted(
         self, identity: pl.DataFrame, values: pl.Series, names: pl.Series

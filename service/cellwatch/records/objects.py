@@ -1,6 +1,7 @@
 """The cell inside an object's name: a 3GPP distinguished name, a Huawei object name or a Nokia path."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from cellwatch.records.ids import SHORT_ID, clean_id
@@ -28,8 +29,11 @@ def is_structured(name: str) -> bool:
 
 def parse_object(name: str, node: str | None = None) -> CellObject | None:
     """None for an object that is not a cell, such as a board, a link or a neighbour relation."""
-    if len(name) > _LONGEST:
-        return None
+    return _parse(name, node) if len(name) + len(node or "") <= _LONGEST else None
+
+
+@lru_cache(maxsize=4096)
+def _parse(name: str, node: str | None) -> CellObject | None:
     if "=" not in name:
         return _from_nokia(name)
     huawei = _HUAWEI.fullmatch(name)
@@ -67,6 +71,7 @@ def _node_in(pairs: list[tuple[str, str]]) -> str:
     return values.get("mecontext") or (element if element != "1" else "") or next(others, "")
 
 
+@lru_cache(maxsize=64)
 def _technology(kind: str) -> str:
     return next((name for name, pattern in _TECHNOLOGIES.items() if re.match(pattern, kind)), "LTE")
 

@@ -11,8 +11,8 @@ from cellwatch.records.formats.table import Table
 from cellwatch.records.parsed import MAX_ERRORS, Cause, RowError
 
 _TOTALS = "(?:grand |sub ?)?totals?|totale|sum|summe|summary|average|avg|mean|gesamt|итого|всего|合计|总计|汇总|平均"
-TOTAL = rf"(?i)^\W*(?:{_TOTALS})(?:\W*$|[: ])"
-_TOTAL = re.compile(TOTAL)
+TOTAL = rf"(?i)^\W*(?:{_TOTALS})\W*$"
+_TOTAL = re.compile(rf"(?i)\W*(?:{_TOTALS})(?:\W*$|[: ])")
 _NUMBER = re.compile(r"[-+]?\d[\d., ]*%?")
 _EDGE_ROWS = 30
 

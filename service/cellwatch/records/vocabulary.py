@@ -5,6 +5,8 @@ import unicodedata
 from enum import Enum, auto
 from functools import lru_cache
 
+from cellwatch.records.export import unescaped
+
 
 class Role(Enum):
     """Within the time, cell and site roles, the earlier is preferred."""
@@ -79,9 +81,9 @@ _PATTERNS = {
     "(?:time|timestamp|datetime)(?:id|key|utc|local|ms)?"
     "|dateandtime|ts|dt|epoch(?:ms|s)?|rop|zeit|zeitstempel|uhrzeit|zeitpunkt"
     "|fechay?hora|datae?hora|dateheure|horodatage|waktu|czas|время|датаивремя|时间|统计时间|日時|時刻|時間|시간|일시",
-    Role.DATE: "(?:report|stat|s)?date(?:id|key)?|day|datum|fecha|data|dia|jour|tarih|tanggal|дата|日期|日付|날짜",
+    Role.DATE: "(?:report|stat|s)?date(?:id|key)?|day|datum|fecha|dia|jour|tarih|tanggal|дата|日期|日付|날짜",
     Role.END: f"{_SPAN}(?:end|stop){_TIME}?|{_TIME}end|结束时间|времяокончания|endzeit",
-    Role.HOUR: "hour(?:id|ofday)?|hh|hr|hora|heure|ora|stunde|saat|jam|час|小时",
+    Role.HOUR: "hour(?:id|ofday)?|hh|hora|heure|ora|stunde|saat|час|小时",
     Role.MINUTE: "minute(?:id)?|minid|minuto|分钟",
     Role.YEAR: "year(?:id)?",
     Role.MONTH: "month(?:id)?",
@@ -89,7 +91,7 @@ _PATTERNS = {
     "|(?:查询|时间)?粒度|周期|测量周期",
     Role.CELL_NAME: f"{_named(_CELL)}|segmentname",
     Role.CELL: _CELL,
-    Role.OBJECT: "(?:measured|measurement|managed|meas)?object(?:name|id|instance)?|measobjldn|[lf]?dn|distname|moid|mo"
+    Role.OBJECT: "(?:measured|measurement|managed|meas)?object(?:name|id|instance)?|measobjldn|[lf]?dn|distname|moid"
     "|distinguishedname|(?:测量)?对象(?:名称)?",
     Role.GLOBAL_ID: "[en]?cgi|eci|nci|globalcellid|cellglobalid(?:entity)?",
     Role.LOCAL_ID: "(?:nr)?local(?:cell)?(?:id|identity)|localcell"
@@ -110,12 +112,16 @@ _PATTERNS = {
     "|week(?:day|id)?|dayofweek|vendor|oem|region|area|zone|market|cluster|city|province|district|country|operator"
     "|plmn|mcc|mnc|pci|psc|bsic|bcch|tac|lac|sac|(?:dl|ul|downlink|uplink)?(?:[eu]|nr)?arfcn(?:dl|ul)?"
     "|(?:freq|frequency)?band|carrier|layer|sector|azimuth|lat|lon|lng|long|latitude|longitude|rnc|bsc|oss"
+    "|(?:sector|carrier|subnet|subnetwork|rnc|bsc|plmn|record|row|phy(?:sical)?cell)id"
     "|subnet(?:work)?|units?|cellfddtddindication|(?:sw)?version|comments?|notes?|remarks?|经度|纬度|子网|频点|厂家",
 }
 _COMPILED = {role: re.compile(pattern) for role, pattern in _PATTERNS.items()}
 _WORDS = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\dA-Za-z_]+")
 _ID_ENDINGS = ("id", "uuid", "guid", "gid", "name", "identifier", "identity")
 _COUNTING = re.compile(r"fail|due|unknown|invalid|conflict|count|num|^pm")
+_CONFIGURATION = re.compile(
+    "(?:dl|ul|downlink|uplink|channel|carrier|antenna|electrical|mechanical)?(?:bandwidth|frequency|height|tilt)"
+)
 _BRACKETED = re.compile(r"\s*[(\[][^()\[\]]*[)\]]\s*$")
 
 
@@ -128,6 +134,8 @@ def key(name: str) -> str:
 def role_of(name: str) -> Role | None:
     """None for a name that may be a KPI's."""
     plain = _BRACKETED.sub("", unicodedata.normalize("NFKC", name)) or name
+    if "/" in plain and len(plain) == 3:  # C/I
+        return None
     folded = key(plain)
     for role, pattern in _COMPILED.items():
         if pattern.fullmatch(folded):
@@ -135,6 +143,11 @@ def role_of(name: str) -> Role | None:
     words = _WORDS.findall(plain)
     is_id = 0 < len(words) <= 4 and words[-1].lower() in _ID_ENDINGS and not _COUNTING.search(folded)
     return Role.OTHER_ID if is_id or folded.endswith(("名称", "标识", "编号")) else None
+
+
+def is_configuration(name: str) -> bool:
+    """In a vendor's report these say how a cell is built. Under cellwatch's own field names they may be KPIs."""
+    return bool(_CONFIGURATION.fullmatch(key(_BRACKETED.sub("", name))))
 
 
 def spelling(name: str) -> str:
@@ -146,4 +159,4 @@ def tidy(name: str) -> str:
     """A name as it is shown: as written, but for stray spaces and invisible characters."""
     visible = "".join(character for character in name if character.isprintable() or character.isspace())
     # Polars reads `*` and `^...$` as patterns over all columns.
-    return " ".join(unicodedata.normalize("NFC", visible).split()).lstrip("^*")
+    return " ".join(unicodedata.normalize("NFC", unescaped(visible)).split()).lstrip("^*")

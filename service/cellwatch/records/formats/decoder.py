@@ -15,7 +15,9 @@ from typing import Any
 import polars as pl
 
 NESTED = "kpis"
-_OWN_BYTES = 256 << 20
+_LAST_DAY = 100_000
+_OWN_BYTES = 512 << 20
+_TICKS = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _SLOWEST_BYTES_A_SECOND = 2 << 20
 
 
@@ -26,8 +28,12 @@ def width_of(schema: pl.Schema) -> int:
 def plain(column: pl.Series) -> pl.Series:
     """Numbers, times or text, which is all that the rest of the reader knows."""
     dtype = column.dtype
-    if dtype.is_numeric() or dtype in (pl.String, pl.Datetime, pl.Date, pl.Time):
+    if dtype.is_numeric() or dtype in (pl.String, pl.Time):
         return column
+    if dtype in (pl.Datetime, pl.Date):
+        # Polars panics when asked to write out a time that no calendar has.
+        per_day = 86_400 * _TICKS[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
+        return column.set(~column.to_physical().is_between(0, _LAST_DAY * per_day), None)
     if dtype.is_nested() or dtype == pl.Duration:
         return pl.select(pl.when(column.is_not_null()).then(pl.lit("[...]"))).to_series().alias(column.name)
     return column.cast(pl.String)
@@ -91,7 +97,7 @@ def _serve(connection: Connection) -> None:
     _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
     while True:
         job = json.loads(connection.recv_bytes())
-        cap = _OWN_BYTES + 3 * job["bytes"]
+        cap = _OWN_BYTES + 2 * job["bytes"]
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_DATA, (cap, ceiling))
         signal.alarm(60 + job["bytes"] // _SLOWEST_BYTES_A_SECOND)

@@ -44,7 +44,8 @@ def find_header(rows: Sequence[Sequence[str]], *, records: bool) -> Header | Non
             names, end = _joined(row, rows[end]), end + 1
         has_time, has_cell = says_time_and_cell(names) if records else (False, False)
         is_words = not records or has_time or 2 * _words(names) > _filled(names)
-        if is_words and _filled(names) >= max(0.6 * usual_fill, 2 if records else 1):
+        has_index = len(names) > 1 and not names[0] and all(names[1:])
+        if is_words and _filled(names) + has_index >= max(0.6 * usual_fill, 2 if records else 1):
             header = Header(list(names), end, (has_time, has_cell, not records or len(names) >= usual_width - 1))
             best = header if best is None or header.score > best.score else best
     return best

@@ -22,7 +22,7 @@ from cellwatch.records.vocabulary import role_of
 _FIRST_ROW_BYTES = 8192
 _ROWS_AT_ONCE = 50_000
 _NESTED = "kpis"
-_LINE_OF_JSON = re.compile(rb"\s*+\{[^\n]*\n\s*+\{")
+_LINE_OF_JSON = re.compile(rb"\s*+\{[^\r\n]*+[\r\n]\s*+\{")
 _LINE_BETWEEN = re.compile(rb"\}[ \t\r]*+\n\s*+\{")
 
 
@@ -154,7 +154,7 @@ def _each_line(text: bytes) -> list[Any]:
     rows = []
     for line in re.finditer(rb"\S[^\n]*", text):
         try:
-            rows.append(_loads(line[0]))
+            rows.append(_loads(line[0].rstrip(b", \t")))
         except ValueError as error:
             rows.append(_Unreadable(f"expected JSON, got a syntax error: {getattr(error, 'msg', error)}"))
     return rows

@@ -38,11 +38,17 @@ class _Grid:
     columns: "array[int]" = field(default_factory=lambda: array("I"))
     texts: list[str | None] = field(default_factory=list)
     stored: list[pl.Series] = field(default_factory=list)
+    last_counters: tuple[list[str], str] | None = None
+    last_columns: "array[int]" = field(default_factory=lambda: array("I"))
 
     def add(self, key: tuple[str, str, str | None], part: str, names: list[str], texts: list[str | None]) -> None:
-        counters = self.counters
-        self.rows.extend([self.keys.setdefault(key, len(self.keys))] * len(names))
-        self.columns.extend([counters.setdefault((name, part), len(counters)) for name in names])
+        if (names, part) != self.last_counters:
+            self.last_counters = names, part
+            self.last_columns = array(
+                "I", [self.counters.setdefault((name, part), len(self.counters)) for name in names]
+            )
+        self.rows += array("I", [self.keys.setdefault(key, len(self.keys))]) * len(names)
+        self.columns += self.last_columns
         self.texts += texts
         if len(self.texts) > _TEXTS_AT_ONCE:
             self.stored.append(pl.Series(self.texts, dtype=pl.String))
@@ -73,6 +79,7 @@ class _Reader:
         self.unnamed_objects: list[tuple[int, str]] = []
         self.cells_seen = self.objects_seen = self.values_held = 0
         self.sender = self.node = self.end_time = self.duration = ""
+        self.period: int | None = None
         self.types: dict[str | None, str] = {}
 
     def take(self, tag: str, element: "etree._Element") -> None:
@@ -85,8 +92,9 @@ class _Reader:
             self.types = {str(index): name for index, name in enumerate((element.text or "").split(), 1)}
         elif tag == "granPeriod":
             self.end_time, self.duration = element.get("endTime", ""), element.get("duration", "")
+            self.period = read_duration(self.duration) if self.duration.startswith("P") else None
         elif tag == "measInfo":
-            self.types, self.end_time, self.duration = {}, "", ""
+            self.types, self.end_time, self.duration, self.period = {}, "", "", None
         elif tag in ("managedElement", "measEntity"):
             self.node = node_name(element.get("localDn", "")) or element.get("userLabel", "")
         elif tag == "fileSender":
@@ -119,7 +127,7 @@ class _Reader:
         cell = parse_object(name, node) if is_structured(name) else None
         if cell is None and (is_structured(name) or not name):
             return self._leave_out(Cause.NOT_A_CELL, f"{quoted(name)} is not a cell")
-        period = read_duration(self.duration) if self.duration.startswith("P") else None
+        period = self.period
         if not period:
             return self._leave_out(Cause.BAD_TIME, f"expected a duration such as PT900S, got {quoted(self.duration)}")
         results = self._results(element)
@@ -142,11 +150,14 @@ class _Reader:
             names, texts = list(self.types.values()), [*(listed.text or "").split()]
         else:
             results = list(element.iterchildren("{*}r"))
-            places = [result.get("p") or str(index) for index, result in enumerate(results, 1)]
-            names, texts = [self.types[p] for p in places if p in self.types], [result.text for result in results]
+            places = [result.get("p") for result in results]
+            texts = [result.text for result in results]
+            is_in_order = places == list(self.types) or not any(places)
+            names = list(self.types.values()) if is_in_order else [self.types[p] for p in places if p in self.types]
+            names = names if results else []
         if len(names) != len(texts):
             return None
-        if any(text and "," in text for text in texts):
+        if "," in "".join(filter(None, texts)):
             names, texts = self._with_vectors_spread(names, texts)
         if (element.findtext("{*}suspect") or "").strip().lower() in ("true", "1"):
             self.account.missing["suspect"] += len(texts)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from cellwatch.errors import InputError
+from cellwatch.errors import InputError, LimitError
 from cellwatch.records.allowance import Allowance
 from cellwatch.records.formats import decoder
 
@@ -66,7 +66,7 @@ def decode(kind: str, data: bytes, allowance: Allowance) -> list[Decoded]:
         # A child does not give back the memory that a large input took.
         is_reusable = sum(map(len, streams)) < _KEPT_AFTER_BYTES and all(t["frames"] for t in about.get("tables", ()))
     except (EOFError, OSError):
-        about, streams = {"error": "it would unfold to more than limits.unpacked_bytes"}, []
+        raise LimitError(f"Cannot read it as {kind}: it is damaged, or unfolds past limits.unpacked_bytes.") from None
     finally:
         if is_reusable:
             _idle.append(child)
