@@ -5,6 +5,7 @@ import sys
 import typer
 
 from cellwatch.cli import (
+    analyze,
     backup,
     cells,
     classifiers,
@@ -32,6 +33,7 @@ def cellwatch() -> None:
 
 
 app.command()(demo.demo)
+app.command()(analyze.analyze)
 app.command()(train.train)
 app.command()(serve.serve)
 app.command()(send.send)

@@ -76,7 +76,7 @@ def add_routes(routes: APIRouter, pages: Pages, directory: Directory) -> None:
         stretch = Stretch(frame, *span, _step(pages, frame), pages.zone, spans)
         calibration = calibration_of(deployment, frame)
         telling = panels.telling_kpis(stretch, calibration)
-        names = [kpi] if kpi in telling else stretch.kpis if kpi == _ALL else telling[:_DEFAULT_KPIS]
+        names = [kpi] if kpi in stretch.kpis else stretch.kpis if kpi == _ALL else telling[:_DEFAULT_KPIS]
         return pages.show(
             request,
             "cell.html",

@@ -19,8 +19,9 @@ _VERSIONS = 20
 def add_routes(routes: APIRouter, pages: Pages) -> None:
     deployment = pages.deployment
 
+    # The arguments with an underscore say when a sample is out of date.
     @lru_cache(maxsize=4)
-    def sample(_version: str, group: str, _latest: int, _records: int) -> Judged | None:
+    def sample(_version: str, group: str, _latest: int, _is_stored: bool) -> Judged | None:
         return stored_sample(deployment, deployment.model().groups[group])
 
     @routes.get("/model")
@@ -34,7 +35,7 @@ def add_routes(routes: APIRouter, pages: Pages) -> None:
             raise NotFoundError(f"The active model has no group {group!r}.")
         names = [each.name for each in shown.detector.kpis]
         index = names.index(kpi) if kpi in names else 0
-        judged = sample(model.version, shown.name, latest_time(deployment), min(deployment.history.count(), 1))
+        judged = sample(model.version, shown.name, latest_time(deployment), deployment.history.count() > 0)
         views = model_views(shown, index, judged, pages.zone)
         context = {"group": shown, "kpi": names[index], "sample": judged, "views": views}
         return pages.show(request, "model.html", model=model, **facts, **context)

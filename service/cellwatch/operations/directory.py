@@ -11,7 +11,7 @@ from cellwatch.operations.deployment import Deployment
 
 _COLUMNS = ["cell_id", "site_id"]
 _FRESH_SECONDS = 60.0
-_HEARD_SECONDS = 2 * 3600
+_HEARD_PERIODS, _LONGEST_PERIOD = 2, 3600
 
 
 class Directory:
@@ -54,8 +54,9 @@ class Directory:
     def _listed_or_heard(self) -> pl.DataFrame:
         listed, everyone = self._listed(), self._everyone
         if everyone is None or time.monotonic() - everyone[0] > _FRESH_SECONDS or everyone[1].is_empty():
-            end = latest_time(self._deployment)
-            heard = self._deployment.history.read(end - _HEARD_SECONDS, end, kpis=[])
+            end, (_, info) = latest_time(self._deployment), self._deployment.active()
+            start = end - _HEARD_PERIODS * (info.period if info else _LONGEST_PERIOD)
+            heard = self._deployment.history.read(start, end, kpis=[])
             everyone = self._everyone = time.monotonic(), _united([listed, heard])
         return everyone[1]
 

@@ -44,8 +44,7 @@ def sample_seconds(group: GroupModel) -> int:
 def stored_sample(deployment: Deployment, group: GroupModel) -> Judged | None:
     if (span := deployment.history.span()) is None:
         return None
-    cells = group.cells["cell_id"].gather(sampled_cells(group)).to_list()
-    end = span[1] + 1
+    cells, end = group.cells["cell_id"].gather(sampled_cells(group)).to_list(), span[1] + 1
     return judge_sample(group, deployment.history.read(end - sample_seconds(group), end, cells, kpis=group.inputs))
 
 

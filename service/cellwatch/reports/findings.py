@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from cellwatch.config.settings import Settings
-from cellwatch.incidents.incident import Incident, by_impact
+from cellwatch.incidents.incident import Incident, Kind, by_impact
 from cellwatch.operations.cells import below_peers, with_scores
 from cellwatch.operations.heat import grade_cells, rank_cells
 from cellwatch.pipeline.places import load_inventory
@@ -24,7 +24,7 @@ from cellwatch.reports.zone import Zone
 from cellwatch.scoring.model import Model, snap
 from cellwatch_models.detector import Detector
 
-_LISTED, _DRAWN = 500, 20
+_LISTED, _DRAWN = 500, 15
 _HEAT_CELLS, _DRAWN_CELLS, _CANDIDATES, _POOR = 20, 10, 12, 15
 _KPIS_A_CELL = 3
 _STRAY_GAP = 60 * 86_400
@@ -39,8 +39,8 @@ class CellCharts:
 
 
 def ranked(incidents: Sequence[Incident]) -> list[Incident]:
-    """Worst first. The score orders those that lost no traffic."""
-    return sorted(incidents, key=lambda incident: (by_impact(incident), incident.score), reverse=True)
+    """Worst first, with gaps in the whole export last. The score orders those that lost no traffic."""
+    return sorted(incidents, key=lambda each: (each.kind is not Kind.FEED, by_impact(each), each.score), reverse=True)
 
 
 def write_findings(

@@ -84,12 +84,16 @@ def score_panel(stretch: Stretch, calibration: Calibration | None) -> Figure | N
 
 
 def telling_kpis(stretch: Stretch, calibration: Calibration | None) -> list[str]:
-    """The stretch's KPIs: first those that drove its alerts, then one on each main topic."""
+    """The stretch's KPIs that change: first those that drove its alerts, then one on each main topic."""
     alerts = stretch.frame.filter(pl.col("level").is_in(["warning", "critical"]))["top_kpi"].drop_nulls()
     drivers = alerts.value_counts().sort("count", "top_kpi", descending=True)["top_kpi"].to_list()
     kpis, present = calibration.kpis if calibration else (), stretch.kpis
     busy = [next((kpi.name for kpi in kpis if kpi.topic is topic), "") for topic in _TELLING]
-    return [name for name in dict.fromkeys([*drivers, *busy, *present]) if name in present]
+    names = [name for name in dict.fromkeys([*drivers, *busy, *present]) if name in present]
+    moving = [
+        name for name in names if name in drivers or stretch.column(f"observed:{name}").drop_nulls().n_unique() > 1
+    ]
+    return moving or names
 
 
 def _worst_reading(stretch: Stretch, kpi: str) -> Deviation | None:

@@ -36,7 +36,7 @@
     busy = true;
     try {
       for (let charts; (charts = waiting()).length; ) {
-        await draw(charts.reduce((a, b) => (distance(b) < distance(a) ? b : a)));
+        await draw(charts.reduce((a, b) => (distance(b) < distance(a) ? b : a))).catch(console.error);
         await new Promise((resolve) => setTimeout(resolve));
       }
     } finally {

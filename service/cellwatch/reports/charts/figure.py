@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 Json = dict[str, Any]
+_DAY_MS = 86_400_000
 
 LINE, BAND, MUTED, GRID = "var(--line)", "var(--band)", "var(--muted)", "var(--grid)"
 WARNING, CRITICAL, SHADE, SURFACE = "var(--warning-mark)", "var(--critical-mark)", "var(--shade)", "var(--surface)"
@@ -52,7 +53,10 @@ def titled(text: str) -> Json:
 
 
 def time_axis(**more: Any) -> Json:
-    formats = [{"dtickrange": [None, 86_399_999], "value": "%H:%M\n%-d %b"}, {"value": "%-d %b\n%Y"}]
+    formats = [
+        {"dtickrange": [None, _DAY_MS - 1], "value": "%H:%M\n%-d %b"},
+        {"dtickrange": [_DAY_MS, None], "value": "%-d %b\n%Y"},
+    ]
     return {"type": "date", "tickformatstops": formats, "hoverformat": "%a %-d %b %Y, %H:%M", "tickangle": 0} | more
 
 

@@ -22,7 +22,7 @@ from cellwatch.reports.charts.figure import (
 from cellwatch.reports.zone import Zone
 from cellwatch_models.detector import Summary
 
-_MOST_POINTS = 1_500
+_MOST_POINTS, _CROWDED = 1_500, 400
 _MOST_SHADES = 100
 _SCORE_HEADROOM = 3
 _TIME = pl.col("timestamp")
@@ -122,9 +122,13 @@ def _drawable(stretch: Stretch, points: pl.DataFrame, by: str) -> pl.DataFrame:
 def _line(times: list[str | None], values: pl.Series) -> Json:
     """A value with no neighbour makes no line, so it gets a dot."""
     lone = values.is_not_null() & values.shift(1).is_null() & values.shift(-1).is_null()
-    line = {"x": times, "y": numbers(values), "mode": "lines", "line": {"color": LINE, "width": 1.75}}
+    width = 1.75 if len(values) < _CROWDED else 1
+    line = {"x": times, "y": numbers(values), "mode": "lines", "line": {"color": LINE, "width": width}}
     if lone.any():
-        return line | {"mode": "lines+markers", "marker": {"size": (5 * lone).to_list(), "line": {"width": 0}}}
+        return line | {
+            "mode": "lines+markers",
+            "marker": {"size": (5 * lone.cast(pl.Int8)).to_list(), "line": {"width": 0}},
+        }
     return line
 
 
