@@ -79,3 +79,11 @@ def test_figures_and_lengths_read_well():
     assert list(map(figure, values)) == ["empty", "0.00543", "99.96", "28,924", "113.6M", "-3.000e+30"]
     lengths = [duration(length).replace("\xa0", " ") for length in (10, 900, 8100, 86_400, 183_600)]
     assert lengths == ["under a minute", "15 min", "2 h 15 min", "1 day", "2 days 3 h"]
+
+
+def test_a_band_that_reaches_zero_at_night_does_not_hide_a_small_fall_in_a_rate():
+    rates = {"observed:x": [99.9, 99.9, 99.8, 97.0], "low:x": [0.0, 99.5, 99.5, 99.5], "high:x": [100.0] * 4}
+    frame = pl.DataFrame({"timestamp": range(0, 4 * PERIOD, PERIOD), **rates})
+    bottom, top = kpi_chart(Stretch(frame, 0, 4 * PERIOD, PERIOD, Zone(None)), "x").layout["yaxis"]["range"]
+    assert 90 < bottom < 97
+    assert 100 <= top < 101

@@ -31,14 +31,14 @@ def chromium():
 
 @contextmanager
 def watched_page(browser, home, *, tolerated=(), **options):
-    """Fails on a script's error, a console error, a dialog that nobody awaited, or a request outside `home`."""
+    """Fails on a script's error, a console error, a dialog, or a request outside `home`."""
     faults = []
     with browser.new_context(**options) as context:
         context.set_default_timeout(90_000)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", lambda message: faults.append(message.text) if message.type == "error" else None)
-        page.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog.message))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda sent: None if sent.url.startswith((home, "data:")) else faults.append(sent.url))
         yield page
     assert [fault for fault in faults if not any(words in fault for words in tolerated)] == []

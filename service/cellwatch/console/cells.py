@@ -14,6 +14,7 @@ from cellwatch.operations.deployment import Deployment
 from cellwatch.operations.directory import Directory
 from cellwatch.operations.heat import recent_span, stored_heat
 from cellwatch.operations.incidents import IncidentFilter, list_incidents
+from cellwatch.operations.repeaters import DAYS, repeaters
 from cellwatch.operations.times import to_timestamp
 from cellwatch.reports import panels
 from cellwatch.reports.charts.series import Stretch, kpi_chart
@@ -23,6 +24,7 @@ _DAY = 86_400
 _MOST_DAYS = 1_000
 _DEFAULT_KPIS = 4
 _FOUND, _FOUND_WITH_HEAT, _INCIDENTS, _POOR = 100, 24, 20, 100
+_REPEATERS = 15
 _ALL = "*"
 
 
@@ -48,7 +50,14 @@ def add_routes(routes: APIRouter, pages: Pages, directory: Directory) -> None:
     @routes.get("/worst-cells")
     def poor_cells(request: Request) -> Response:
         has_model = deployment.active()[0] is not None
-        return pages.show(request, "worst.html", cells=worst_cells(deployment, _POOR), has_model=has_model)
+        return pages.show(
+            request,
+            "worst.html",
+            cells=worst_cells(deployment, _POOR),
+            has_model=has_model,
+            repeaters=repeaters(deployment, _REPEATERS),
+            days=DAYS,
+        )
 
     @routes.get("/cells/{cell_id:path}")
     def cell(

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from cellwatch.console.cells import calibration_of
 from cellwatch.console.pages import Form, Pages, incident_link, link, see
-from cellwatch.errors import InputError, NotFoundError
+from cellwatch.errors import CellwatchError, InputError, NotFoundError
 from cellwatch.incidents.incident import Incident, Kind, Verdict
 from cellwatch.maintenance import WindowRequest
 from cellwatch.operations import actions
@@ -48,7 +48,12 @@ def add_routes(routes: APIRouter, pages: Pages, directory: Directory) -> None:
     @routes.get("/incidents/{incident_id}")
     def incident(request: Request, incident_id: str, cell: str | None = None) -> Response:
         found = _find(pages, incident_id)
-        return pages.show(request, "incident.html", incident=found, **_pictures(pages, directory, found, cell))
+        try:
+            pictures = _pictures(pages, directory, found, cell)
+        except CellwatchError as error:
+            # A damaged model or history must not hide what broke.
+            pictures = {"evidence": None, "heat": None, "trouble": str(error)}
+        return pages.show(request, "incident.html", incident=found, **pictures)
 
     @routes.post("/incidents/{incident_id}/acknowledge")
     def acknowledge(request: Request, incident_id: str) -> Response:
@@ -106,6 +111,8 @@ def _pictures(pages: Pages, directory: Directory, incident: Incident, chosen: st
     cell = next(iter(asked), None) or panels.worst_cell(incident, scores, period) or next(iter(company), None)
     if cell is None:
         return {"evidence": None, "heat": heat}
+    if heat:
+        heat.rows.sort(key=lambda row: (row.cell_id not in own, -row.abnormal_seconds))
     frame = cell_frame(deployment, [cell], *span)
     stretch = Stretch(frame, *span, period, pages.zone, [panels.incident_span(incident, period)])
     return {

@@ -1,11 +1,13 @@
 """The first page: what is broken now, and whether the service itself is well."""
 
+import shlex
 import threading
 import time
 
 from fastapi import APIRouter, Request, Response
 
 from cellwatch.console.pages import Pages
+from cellwatch.errors import CellwatchError
 from cellwatch.incidents.incident import Incident, Kind, Severity
 from cellwatch.operations.deployment import NO_MODEL, Deployment
 from cellwatch.operations.heat import Heat, recent_heat
@@ -26,6 +28,10 @@ def add_routes(routes: APIRouter, pages: Pages) -> None:
     def overview(request: Request) -> Response:
         control = deployment.store.control
         opened = list_incidents(deployment.store, IncidentFilter(state="open", limit=_INCIDENTS)).items
+        try:
+            recent, trouble = heat.get(opened), None
+        except CellwatchError as error:
+            recent, trouble = None, str(error)
         return pages.show(
             request,
             "overview.html",
@@ -33,10 +39,11 @@ def add_routes(routes: APIRouter, pages: Pages) -> None:
             incidents=opened,
             critical=sum(control.count(OPEN, f"{kind}:{Severity.CRITICAL}") for kind in Kind),
             stalled=any(control.count(OPEN, f"{Kind.FEED}:{severity}") for severity in Severity),
-            heat=heat.get(opened),
+            heat=recent,
+            trouble=trouble,
             no_model=NO_MODEL,
             base_url=deployment.settings.base_url,
-            data=deployment.settings.data,
+            data=shlex.quote(str(deployment.settings.data.absolute())),
         )
 
 

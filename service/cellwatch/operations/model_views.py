@@ -58,7 +58,7 @@ def judge_sample(group: GroupModel, batch: Batch) -> Judged | None:
     values = group.values(raw_values(batch, group.inputs))
     rows = Rows(cells, batch["timestamp"].to_numpy(), batch.select(local_time()).to_series().to_numpy(), values)
     order = np.argsort(cells, kind="stable")
-    rows = rows.take(order[np.isfinite(values).any(axis=1)[order]])
+    rows = rows.take(order[np.isfinite(values[order]).any(axis=1)])
     if not len(rows):
         return None
     state = detector.initial_state(np.arange(len(ids)))

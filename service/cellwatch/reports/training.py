@@ -36,7 +36,7 @@ def spooled_samples(model: Model, spool: Spool) -> dict[str, Batch]:
     samples = {}
     for name, group in list(model.groups.items())[:_MOST_GROUPS]:
         records = spool.select(group.cells["cell_id"].gather(sampled_cells(group)), group.inputs).read()
-        records = records.cast({"cell_id": pl.String, pl.selectors.float(): pl.Float64})  # type: ignore[dict-item]
+        records = records.cast({"cell_id": pl.String, pl.selectors.float(): pl.Float64})
         samples[name] = pl.concat([pl.DataFrame(schema=IDENTITY), records], how="diagonal")
     return samples
 

@@ -9,11 +9,12 @@ from cellwatch.records.batch import Batch, kpi_names
 from cellwatch.reports.document import write_document
 from cellwatch.reports.zone import Zone
 
-_MOST_KPIS = 300
+_MOST_KPIS = 100
 
 
 def write_unjudged(path: Path, sources: list[str], batch: Batch, zone: Zone, reason: str, notes: Sequence[str]) -> None:
     columns = [batch[name] for name in kpi_names(batch) if batch[name].count()]
+    columns.sort(key=lambda column: column.min() == column.max())
     write_document(
         path,
         "unjudged.html",

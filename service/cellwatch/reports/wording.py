@@ -17,20 +17,33 @@ def headline(incident: Incident) -> str:
     """What broke."""
     if incident.kind not in _STATES:
         return _around_start(incident)[0]
-    if incident.kind is Kind.ANOMALY and incident.kpis and (side := direction(incident.kpis[0])):
+    if incident.kind is Kind.ANOMALY and incident.kpis and (side := _direction(incident.kpis[0])):
         return f"Cell {incident.subject}: {side} {incident.kpis[0].name}"
     return f"Cell {incident.subject} {_STATES[incident.kind][incident.state != 'open']}"
 
 
-def evidence(incident: Incident, *, losses: bool = True) -> str:
-    """The rest of the summary."""
+def evidence(incident: Incident) -> str:
+    """The summary between its headline and its losses."""
     rest = _around_start(incident)[1]
-    if not losses and (incident.impact.users_lost >= 1 or incident.impact.traffic_lost > 0):
+    if incident.impact.users_lost >= 1 or incident.impact.traffic_lost > 0:
         rest = rest.rpartition(" Lost ")[0] or rest
     return rest.lstrip(":. ")
 
 
-def direction(kpi: Deviation) -> str | None:
+def gist(incident: Incident) -> str:
+    """What a list has room for under the headline."""
+    parts = [f"site {incident.site}"] if incident.site and incident.kind in _STATES else []
+    for kpi in incident.kpis[:1]:
+        expected = "" if kpi.expected is None else f", expected {figure(kpi.expected)}"
+        parts.append(f"{kpi.name} {figure(kpi.observed)}{expected}")
+    if incident.impact.users_lost >= 1:
+        parts.append(f"{counted(round(incident.impact.users_lost), 'user')} lost")
+    if incident.cause:
+        parts.append(f"cause: {incident.cause}")
+    return " · ".join(parts)
+
+
+def _direction(kpi: Deviation) -> str | None:
     if kpi.expected is None or kpi.observed == kpi.expected:
         return None
     return "empty" if kpi.observed is None else "low" if kpi.observed < kpi.expected else "high"

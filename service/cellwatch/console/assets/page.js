@@ -71,11 +71,6 @@
     if (document.body.dataset.refresh) keepFresh(Number(document.body.dataset.refresh));
   });
 
-  addEventListener("submit", (event) => {
-    const question = event.target.dataset.confirm;
-    if (question && !confirm(question)) event.preventDefault();
-  });
-
   addEventListener("keydown", (event) => {
     const search = document.getElementById("search");
     if (search && event.key === "/" && !event.target.matches("input, textarea, select")) {

@@ -62,7 +62,8 @@ def kpi_chart(stretch: Stretch, kpi: str) -> Figure:
         "hovertemplate": "%{y:,.5~r}",
     }
     observed = _line(times, points["observed"]) | {"name": "Observed", "hovertemplate": "%{y:,.5~r}"}
-    return _over_time(f"{kpi} against its usual range", [_band(points, stretch.zone), expected, observed], stretch, {})
+    data = [_band(points, stretch.zone), expected, observed]
+    return _over_time(f"{kpi} against its usual range", data, stretch, _value_axis(points))
 
 
 def score_chart(stretch: Stretch, summary: Summary) -> Figure:
@@ -117,6 +118,19 @@ def _drawable(stretch: Stretch, points: pl.DataFrame, by: str) -> pl.DataFrame:
         extremes = (place == pl.col(by).arg_min().fill_null(0)) | (place == pl.col(by).arg_max().fill_null(0))
         points = points.filter(extremes.over(_TIME // step))
     return pl.concat([points, breaks], how="diagonal").sort("timestamp")
+
+
+def _value_axis(points: pl.DataFrame) -> Json:
+    """A rate of few attempts may usually be anything, and that part of the band must not flatten the line."""
+    lines = pl.col("observed").cast(pl.Float64).append(pl.col("expected").cast(pl.Float64))
+    low, high = pl.col("low").cast(pl.Float64), pl.col("high").cast(pl.Float64)
+    reach = pl.max_horizontal(lines.max() - lines.min(), (high - low).median())
+    bottom, top = points.select(
+        bottom=pl.min_horizontal(lines.min(), low.min()).clip(lines.min() - reach, None),
+        top=pl.max_horizontal(lines.max(), high.max()).clip(None, lines.max() + reach),
+    ).row(0)
+    margin = 0 if bottom is None else 0.05 * (top - bottom)
+    return {"range": [bottom - margin, top + margin]} if margin else {}
 
 
 def _line(times: list[str | None], values: pl.Series) -> Json:
