@@ -48,6 +48,10 @@ def test_samples_read_as_the_clean_file(path):
             "E-UTRAN\xa0FDD\xa0Cell,E-UTRAN\xa0FDD\xa0Cell Name,cellId",
             "{minute},{time},2026-03-14,{site},5001,{local},{cell},{local}",
         ),
+        (
+            "COLLECTTIME,MEID,eNodeB,eNodeB Name,Cell,Cell Name,DC_SUSPECTFLAG",
+            "2026031300{minute:02},7,7,{site},{local},{cell},0",
+        ),
         ("DATE_ID,HOUR_ID,MIN_ID,ERBS,EUtranCellFDD", "2026-03-13,0,{minute},{site},{cell}"),
         ("Date,Time,site,cell", "3/13/2026 12:00:00 AM,12:{minute:02} AM,{site},{cell}"),
         ("Day,Period,site,cell", "13-Mar-26,{clock}-00:30,{site},{cell}"),
@@ -144,6 +148,11 @@ def test_a_row_that_does_not_fit_is_rejected_alone(line, problem, position):
     assert (rows(parsed), faults(parsed), parsed.errors[0].message) == (CLEAN, [(position + 1, "malformed")], problem)
 
 
+def test_two_stray_quotes_do_not_make_one_row():
+    parsed = body('time,cell,x\n2026-03-13,"A,1\n2026-03-13,"B,2\n2026-03-13,C,3\n')
+    assert (faults(parsed), parsed.batch["x"].to_list()) == ([(1, "malformed"), (2, "malformed")], [3])
+
+
 def test_quotes_and_line_breaks_inside_fields(tmp_path):
     text = 'time,cell,"dl\nvolume"\n2026-03-13,"North\n1",1\n2026-03-13,5" dish,2\n2026-03-13,"a ""b"", c",3\n'
     parsed = files(tmp_path, text)
@@ -189,7 +198,12 @@ def test_an_id_under_an_unknown_name_is_not_a_kpi(tmp_path):
     ("text", "option", "remedy", "cells"),
     [
         ("time,Cell Name,LNCEL name,x\n2026-03-13,A,B,1\n", "--cell-column", {"cell_column": "lncel_name"}, ["B"]),
-        ("time,from,to,x\n2026-03-13,A,C,1\n2026-03-13,B,D,2\n", "--cell-column", {"cell_column": "to"}, ["C", "D"]),
+        (
+            "time,cell_a,cell_b,x\n2026-03-13,A,C,1\n2026-03-13,B,D,2\n",
+            "--cell-column",
+            {"cell_column": "cell_b"},
+            ["C", "D"],
+        ),
         (
             "time,cell,QCI ID,x\n2026-03-13,A,1,1\n2026-03-13,A,9,2\n",
             "'cell\\+QCI ID'",

@@ -49,7 +49,7 @@ def read_cells(
     known_sites = [] if table.is_native else [*findings.site_columns, *settled.site_columns]
     chosen = columns.chosen("cell-column", reading.cell_column, known_cells, required=required)
     chosen_site = columns.chosen("site-column", reading.site_column, known_sites, required=required)
-    site_names = chosen_site or (["site_id"] if table.is_native and "site_id" in spare else columns.of(*SITE_ROLES))
+    site_names = chosen_site or (["site_id"] if table.is_native and "site_id" in spare else _site_columns(columns))
     was_chosen = bool(chosen)
     findings.cell_columns += ["+".join(chosen)] if chosen else []
     if not chosen and not columns.of(*CELL_ROLES):
@@ -88,6 +88,11 @@ def _plain_cells(table: Table, columns: Columns) -> Cells | None:
         return None
     table.account.detail(f"Cell: cell_id{'; site: site_id' if sites else ''}.")
     return Cells(cell, site, ["cell_id", *sites], are_plain=True)
+
+
+def _site_columns(columns: Columns) -> list[str]:
+    """Best first. Beside `eNodeB Name`, a column `eNodeB` holds a number."""
+    return [name for role in SITE_ROLES for name in sorted(columns.of(role), key=len, reverse=True)]
 
 
 def _ids(frame: pl.DataFrame, name: str) -> pl.Series:

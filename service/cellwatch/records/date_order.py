@@ -11,6 +11,7 @@ from cellwatch.records.stamps import DAY, needs_order, read_stamp
 from cellwatch.records.vocabulary import key
 
 _ONE_NIGHT = 6 * 3600
+_MANY = 2000
 _MAX_POOLED = 50_000
 
 
@@ -18,7 +19,9 @@ def settle_date_order(
     texts: Collection[str], column: str, options: ReadOptions, findings: Findings
 ) -> DateOrder | None:
     """The order for a column's distinct times: by the option, the dates themselves, the history or the other files."""
-    dates = [text for text in texts if needs_order(text)]
+    # Among thousands of times, one for each day shows as much as all of them.
+    few = texts if len(texts) < _MANY else {text.partition(" ")[0]: text for text in texts}.values()
+    dates = [text for text in few if needs_order(text)]
     if not dates:
         return None
     column = key(column)

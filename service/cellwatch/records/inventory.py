@@ -48,12 +48,18 @@ class Inventory:
             return batch
         cells = batch["cell_id"]
         distinct = cells.unique() if len(cells) > _FEW_ROWS else cells
-        entries = [self._entries.get(cell) or (cell, None, None) for cell in distinct.to_list()]
-        known = pl.DataFrame(entries, schema=dict.fromkeys(("cell_id", "site_id", "group"), pl.String), orient="row")
-        if distinct is not cells:
-            known = known[cells.replace_strict(distinct, pl.int_range(len(distinct), eager=True))]
-        filled = [batch[name].zip_with(batch[name].is_not_null(), known[name]) for name in ("site_id", "group")]
-        return batch.with_columns(known["cell_id"], *filled)
+        ids = distinct.to_list()
+        entries = [self._entries.get(cell) or (cell, None, None) for cell in ids]
+        names = ("cell_id", "site_id", "group")
+        for name, values in zip(names, zip(*entries, strict=True), strict=True):
+            written = batch[name]
+            if values == tuple(ids) if name == "cell_id" else not (written.has_nulls() and any(values)):
+                continue
+            known = pl.Series(name, values, dtype=pl.String)
+            known = known if distinct is cells else cells.replace_strict(distinct, known).alias(name)
+            filled = known if name == "cell_id" else written.zip_with(written.is_not_null(), known)
+            batch = batch.clone().replace_column(batch.get_column_index(name), filled)
+        return batch
 
 
 def read_inventory(path: str | Path, options: ReadOptions) -> Inventory:

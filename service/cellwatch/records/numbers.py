@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from cellwatch.config.reading import DecimalMark
@@ -17,7 +18,6 @@ LARGEST = 1e30
 """Far above any counter, and still finite once models square it in double precision or store it in single."""
 
 _MISSING = r"(?i)^(?:|nil|null|none|n[/.]?[ad]\.?|<na>|(?:div)?/0!?|[-–—?*./\\]+|\\n|#.*|err:\d+|no data|н/д|无)$"
-_MISSING_MARK = re.compile(_MISSING)
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
 _WITH_POINT = rf"^[+-]?(?:[1-9]\d{{0,2}}(?:(?:,\d{{2,3}})*,\d{{3}}|(?:[ '’]\d{{3}})+)|\d*)(?:\.\d*)?{_EXPONENT}$"
 _WITH_COMMA = rf"^[+-]?(?:[1-9]\d{{0,2}}(?:(?:\.\d{{3}})+|(?:[ '’]\d{{3}})+)|\d*)(?:,\d+)?{_EXPONENT}$"
@@ -54,7 +54,8 @@ class NumberReader:
             self.findings.decimals.add(mark)
             if mark == DecimalMark.COMMA:
                 self.table.account.detail("Numbers have decimal commas.")
-        return [self._from_text(column) if column.dtype == pl.String else _from_numbers(column) for column in columns]
+        read = self._from_texts(texts) if texts else {}
+        return [read.get(column.name) or _from_numbers(column) for column in columns]
 
     def _mark(self) -> DecimalMark | None:
         found = self.findings.decimals
@@ -69,34 +70,37 @@ class NumberReader:
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
         return self._mark() == DecimalMark.POINT or (self._mark() is None and self.table.separator != ";")
 
-    def _from_text(self, text: pl.Series) -> Numbers:
+    def _from_texts(self, texts: list[pl.Series]) -> dict[str, Numbers]:
+        """All columns are cast as one. Only those with more than plain numbers and missing marks get a second look."""
+        text, height = pl.concat(texts, rechunk=len(texts[0]) < _SAMPLE), len(texts[0])
         simple = text.str.replace(",", ".", literal=True) if self.shown == DecimalMark.COMMA else text
         values = simple.cast(pl.Float64, strict=False)
-        is_clear = self._points_are_plain() and simple is text
-        if is_clear and values.null_count() == text.null_count():
-            return _from_numbers(values)
         is_odd = values.is_null() & text.is_not_null()
+        is_clear = self._points_are_plain() and simple is text
         if not is_clear and (self.options.reading.decimal or text.str.contains(".", literal=True).any()):
             is_odd |= text.str.contains(_EITHER).fill_null(False)
-        rows = is_odd.arg_true()
-        odd = text.gather(rows)
-        marks = odd.head(_SAMPLE).unique().to_list()
-        if all(map(_MISSING_MARK.match, marks)) and odd.is_in(marks).all():
-            self._count_missing(odd, marks)
-            return _from_numbers(values)
+        places = is_odd.arg_true()
+        odd = text.gather(places)
+        is_missing = odd.str.strip_chars().str.contains(_MISSING)
+        for mark, count in odd.filter(is_missing).alias("mark").value_counts().sort("mark").head(20).rows():
+            if mark.strip():
+                self.table.account.missing[quoted(mark)] += count
+        places = places.filter(~is_missing).to_numpy()
+        ends = places.searchsorted([height * (index + 1) for index in range(len(texts))])
+        read = {}
+        for index, (column, own) in enumerate(zip(texts, np.split(places, ends[:-1]), strict=True)):
+            cast = values.slice(index * height, height).alias(column.name)
+            read[column.name] = (
+                self._mended(column, cast, pl.Series(own - index * height)) if len(own) else _from_numbers(cast)
+            )
+        return read
 
-        odd = odd.str.normalize("NFKC").str.replace_all("[\u200b-\u200f\ufeff]", "").str.strip_chars()
-        is_missing = odd.str.contains(_MISSING)
-        self._count_missing(odd.filter(is_missing), odd.filter(is_missing).unique().to_list())
+    def _mended(self, text: pl.Series, values: pl.Series, rows: pl.Series) -> Numbers:
+        odd = text.gather(rows).str.normalize("NFKC").str.replace_all("[\u200b-\u200f\ufeff]", "").str.strip_chars()
         mended = self._spelled_out(odd, text)
         finite = _from_numbers(values.scatter(rows, mended))
-        bad = rows.filter(mended.is_null() & ~is_missing)
+        bad = rows.filter(mended.is_null() & ~odd.str.contains(_MISSING))
         return Numbers(finite.values, bad if finite.bad is None else pl.concat([bad, finite.bad]).sort())
-
-    def _count_missing(self, odd: pl.Series, marks: list[str]) -> None:
-        for mark in marks[:10]:
-            if mark.strip():
-                self.table.account.missing[quoted(mark)] += len(odd) if len(marks) == 1 else int((odd == mark).sum())
 
     def _spelled_out(self, odd: pl.Series, column: pl.Series) -> pl.Series:
         """Numbers with separators, percent signs or a unit."""

@@ -53,7 +53,7 @@ _CELL = (
     "(?:(?:cu|du)?e?utran(?:fdd|tdd)?cell(?:fdd|tdd)?(?:lte)?"
     "|(?:lte|nr|gsm|umts|wcdma|geran|[2345]g|nb|nbiot|u|g|serving)?(?:du|cu|fdd|tdd)?"
     "cell(?:cu|du|fdd|tdd|configuration)?"
-    "|lncel|wcel|nrcel|celda|celula|cellule|cella|zellen?|funkzelle|hucre|komorka|сота|соты|ячеика|ячеики"
+    "|lncel|wcel|nrcel|celda|celula|cellule|zellen?|funkzelle|hucre|komorka|сота|соты|ячеика|ячеики"
     "|(?:lte|nr|nrdu)?小区|セル|셀)"
 )
 _SITE = "(?:site|sitio|sito|standort|saha|саит|саита|站点|サイト)"
@@ -104,7 +104,7 @@ _PATTERNS = {
     Role.GROUP: "group",
     Role.TECHNOLOGY: "technology|tech|rat|制式",
     Role.RELIABLE: "reliability|reliable|valid|validity|可信度|可靠性",
-    Role.SUSPECT: "suspect(?:flag)?",
+    Role.SUSPECT: "(?:dc)?suspect(?:flag)?",
     Role.INTEGRITY: "(?:data)?integrity|完整度|完整性",
     Role.KPI_NAME: "(?:kpi|metric|counter|indicator|measure|measurement|variable|meastype|指标)(?:name|id|名称)?",
     Role.VALUE: "(?:kpi|metric|counter|meas)?(?:value|val|result)|valor|valeur|wert|значение|指标值|值",
@@ -113,11 +113,12 @@ _PATTERNS = {
     "|plmn|mcc|mnc|pci|psc|bsic|bcch|tac|lac|sac|(?:dl|ul|downlink|uplink)?(?:[eu]|nr)?arfcn(?:dl|ul)?"
     "|(?:freq|frequency)?band|carrier|layer|sector|azimuth|lat|lon|lng|long|latitude|longitude|rnc|bsc|oss"
     "|(?:sector|carrier|subnet|subnetwork|rnc|bsc|plmn|record|row|phy(?:sical)?cell)id"
-    "|subnet(?:work)?|units?|cellfddtddindication|(?:sw)?version|comments?|notes?|remarks?|经度|纬度|子网|频点|厂家",
+    "|subnet(?:work)?|units?|cellfddtddindication|(?:sw)?version|nesw|comments?|notes?|remarks?|经度|纬度|子网|频点|厂家",
 }
 _COMPILED = {role: re.compile(pattern) for role, pattern in _PATTERNS.items()}
 _WORDS = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\dA-Za-z_]+")
 _ID_ENDINGS = ("id", "uuid", "guid", "gid", "name", "identifier", "identity")
+_JOINED_ID = re.compile("(?!.*(?:VALID|PAID|GRID|RAPID|HYBRID|MID))[A-Z]{2,}ID")
 _COUNTING = re.compile(r"fail|due|unknown|invalid|conflict|count|num|^pm")
 _CONFIGURATION = re.compile(
     "(?:dl|ul|downlink|uplink|channel|carrier|antenna|electrical|mechanical)?(?:bandwidth|frequency|height|tilt)"
@@ -142,6 +143,7 @@ def role_of(name: str) -> Role | None:
             return role
     words = _WORDS.findall(plain)
     is_id = 0 < len(words) <= 4 and words[-1].lower() in _ID_ENDINGS and not _COUNTING.search(folded)
+    is_id = is_id or bool(_JOINED_ID.fullmatch(plain))
     return Role.OTHER_ID if is_id or folded.endswith(("名称", "标识", "编号")) else None
 
 
@@ -152,7 +154,7 @@ def is_configuration(name: str) -> bool:
 
 def spelling(name: str) -> str:
     """Equal for two ways to write one KPI's name. Other punctuation counts: `Drops (%)` is not `Drops (#)`."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
 
 
 def tidy(name: str) -> str:

@@ -186,7 +186,8 @@ def _take_row(index: int, texts: dict[int, str], lines: pl.Series, separator: st
         return _fields(text, separator)
     for last in range(index + 1, min(index + _LINES_IN_A_FIELD, len(lines))):
         line = lines[last]
-        if last not in texts:
+        # Two whole rows that each have a stray quote are not one row.
+        if last not in texts or min(text.count(separator), line.count(separator)) >= width - 1 > 0:
             break
         text += " " + line
         if not text.count('"') % 2:
