@@ -82,6 +82,7 @@ def test_columns_are_found_under_any_name(tmp_path, header, line):
         f"Report\nFrom,2026-03-13 00:00,To,2026-03-14 00:00\n\n{CLEAN_CSV}",
         f'Report,,,,,\n"Made by A, B and C",,,,,\n,,,,,\n{CLEAN_CSV},,,,,\nPage 1 of 1,,,,,\n',
         f"# exported\n# time: local\n{CLEAN_CSV}# end\n",
+        f"x^2 report\n{CLEAN_CSV}",
         f"sep=,\n{CLEAN_CSV}",
         f"{HEADER}\nyyyy-mm-dd,text,text,count,%,MB\n{DATA}",
         f"{HEADER}\n,,,50331655,50331656,50331657\n{DATA}",

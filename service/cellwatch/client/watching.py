@@ -26,6 +26,7 @@ from cellwatch.store.files import check_format, write_atomically
 
 _FORMAT = 1
 _POLL_SECONDS = 1.0
+_LONGEST_PERIOD = 3600
 _LINE_FORMATS = (".csv", ".tsv", ".txt", ".ndjson", ".jsonl")
 _PATIENCE_FOR_A_LAST_LINE = 4
 
@@ -55,7 +56,8 @@ class Watcher:
         self._waiting: dict[str, tuple[Signature, float]] = {}
         # Not saved, so that a restart with the option that a file lacked tries it again.
         self._bad: dict[str, Signature] = {}
-        self._repeated_hour = RepeatedHour()
+        self._period = _LONGEST_PERIOD
+        self._repeated_hour = RepeatedHour(lambda: time.time() - self._period)
 
     def run(self) -> None:
         while True:
@@ -104,6 +106,7 @@ class Watcher:
     def _options(self) -> ReadOptions:
         options = service_options(self._client, self._settings)
         conventions = options.conventions if options.settled.learned else self._ledger.conventions
+        self._period = (conventions.period if conventions else None) or _LONGEST_PERIOD
         return replace(options, conventions=conventions, repeated_hour=self._repeated_hour)
 
     def _send(self, ready: dict[str, Signature]) -> None:

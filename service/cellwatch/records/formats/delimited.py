@@ -23,6 +23,8 @@ _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 20
 _LINES_IN_A_FIELD = 20
 
+_Schema = dict[str, type[pl.DataType]]
+
 
 @dataclass(frozen=True)
 class _Shape:
@@ -37,25 +39,25 @@ def read_delimited(blocks: Iterator[bytes], allowance: Allowance, *, records: bo
     first = next(blocks, b"").lstrip(b"\n")
     shape = _find_shape(first, allowance, records)
     names = column_names(shape.names, allowance)
-    start = 0
-    for _ in range(shape.header_lines):
-        start = first.find(b"\n", start) + 1
+    start = _line_start(first, shape.header_lines)
     text = dict.fromkeys(map(str, range(len(names))), pl.String)
-    schemas: list[dict[str, type[pl.DataType]]] = [dict(text)]
+    schemas: list[_Schema] = [dict(text)]
     if typed and shape.separator == "," and says_time_and_cell(names) == (True, True):
         example = _fields(first[start : first.find(b"\n", start)].decode(), ",") or []
         numeric = (
             index for index, (name, value) in enumerate(zip(names, example, strict=False)) if _is_kpi(name, value)
         )
         schemas.insert(0, text | dict.fromkeys(map(str, numeric), pl.Float64))
-    for block in chain([first[start:]], blocks):
-        lines = count_of("\n", block)
+    for block, skip in chain([(first, shape.header_lines)], ((block, 0) for block in blocks)):
+        lines = count_of("\n", block) - skip
         allowance.spend_table(lines, len(names))
-        frame = _read_whole(block, lines, shape.separator, schemas)
+        if not lines:
+            continue
+        frame = _read_whole(block, skip, lines, shape.separator, schemas)
         malformed: dict[int, str] = {}
         if frame is None:
-            block, malformed = _mend(block, shape.separator, len(names))
-            frame = _parse(block, shape.separator, schemas[-1])
+            mended, malformed = _mend(block[_line_start(block, skip) :], shape.separator, len(names))
+            frame = _parse(mended, 0, shape.separator, schemas[-1])
         frame.columns = names
         account = Account()
         if shape.header_lines > 1:
@@ -125,29 +127,37 @@ def _shape_with(lines: list[str], separator: str, records: bool) -> tuple[tuple[
     return (*header.score[:2], fitting > 0.5, len(names)), _Shape(separator, names, ends[header.end - 1])
 
 
-def _parse(block: bytes, separator: str, schema: dict[str, type[pl.DataType]]) -> pl.DataFrame:
-    # With a header of its own, a block cannot be taken for a compressed file, nor its first line for the width.
-    header = separator.join(schema).encode() + b"\n"
-    return pl.read_csv(header + block, separator=separator, schema=schema)
+def _line_start(block: bytes, line: int) -> int:
+    start = 0
+    for _ in range(line):
+        start = block.find(b"\n", start) + 1
+    return start
 
 
-def _read_whole(
-    block: bytes, lines: int, separator: str, schemas: list[dict[str, type[pl.DataType]]]
-) -> pl.DataFrame | None:
+def _parse(block: bytes, skip: int, separator: str, schema: _Schema) -> pl.DataFrame:
+    # Polars would inflate text that happens to start as a zlib stream does.
+    if block.startswith(b"x"):
+        block, skip = b"\n" + block, skip + 1
+    return pl.read_csv(block, has_header=False, skip_lines=skip, separator=separator, schema=schema)
+
+
+def _read_whole(block: bytes, skip: int, lines: int, separator: str, schemas: list[_Schema]) -> pl.DataFrame | None:
     """None unless every line is one full row. Polars pads a short row, which would shift its values unseen."""
-    has_quotes = b'"' in block
+    start = _line_start(block, skip)
+    has_quotes = block.find(b'"', start) >= 0
     if has_quotes and f'{separator} "'.encode() in block:
         return None
     for schema in schemas:
         try:
-            frame = _parse(block, separator, schema)
+            frame = _parse(block, skip, separator, schema)
         except pl.exceptions.PolarsError:
             continue
         if frame.height != lines:
             return None
         if not frame.to_series(-1).has_nulls():
             return frame
-        return frame if not has_quotes and count_of(separator, block) == lines * (len(schema) - 1) else None
+        separators = count_of(separator, block) - block.count(separator.encode(), 0, start)
+        return frame if not has_quotes and separators == lines * (len(schema) - 1) else None
     return None
 
 

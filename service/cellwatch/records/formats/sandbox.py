@@ -55,6 +55,7 @@ class _Child:
 
 
 _idle: list[_Child] = []
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 def decode(kind: str, data: bytes, allowance: Allowance) -> list[Decoded]:
