@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cellwatch_models.detector import memory
-from cellwatch_models.detector.cube import DAY, HOUR, Cube, cubes, median, recent, run_starts
-from cellwatch_models.detector.network import fit_network
-from cellwatch_models.detector.profiles import LEAST_LEVEL, Network, Profiles, concatenate, fit_profiles
+from cellwatch_models.detector.profiles import LEAST_LEVEL, Network, Profiles, concatenate
+from cellwatch_models.detector.profiling.cells import fit_profiles
+from cellwatch_models.detector.profiling.cube import DAY, HOUR, Cube, cubes, median, recent, run_starts
+from cellwatch_models.detector.profiling.network import fit_network
 from cellwatch_models.detector.roles import LARGEST, ROOTED, Doubles, Floats, Integers, Roles
 from cellwatch_models.detector.rows import Condition, Rows
-from cellwatch_models.detector.tracking import Tracked, track
+from cellwatch_models.detector.tracking import memory
+from cellwatch_models.detector.tracking.track import Tracked, track
 from cellwatch_models.detector.tuning import Tuning
 
 _MOST_THREADS = 4
@@ -42,12 +43,14 @@ class Baselines:
         return memory.width(len(self.roles.form))
 
     def profiled(self, rows: Rows, n_cells: int) -> "Baselines":
+        """For these cells. What one has too little history for, it borrows as a new cell does."""
         newcomer = self.profiles.take(np.full(n_cells + 1, -1))
 
         def fit(cube: Cube) -> None:
             own = fit_profiles(cube, self.roles, self.network, self.period, self.tuning).profiles
             known = np.isfinite(own.level)
-            for name, mine, borrowed in zip(Profiles._fields, own, newcomer.take(cube.cells), strict=True):
+            for name in Profiles._fields:
+                mine, borrowed = getattr(own, name), getattr(newcomer, name)[cube.cells]
                 by_kpi = name not in ("traffic_spread", "habit", "least_load")
                 where = known if by_kpi else known.any(axis=1, keepdims=True)
                 np.copyto(borrowed, mine, where=where.reshape(len(known), *(1,) * (mine.ndim - 2), -1))
@@ -74,7 +77,7 @@ class Baselines:
         starts = run_starts(rows.cells)
         cells, rooted = rows.cells[starts], self.roles.form == ROOTED
         # Other KPIs are expected given the traffic, so they settle once it has.
-        for movable in (self.roles.demand, ~self.roles.demand & ~self.roles.down):
+        for movable in (self.roles.demand, ~self.roles.demand):
             kept = state[cells]
             seen = self.track(state, rows, explain=True)
             state[cells] = kept

@@ -3,10 +3,12 @@
 import zlib
 from collections.abc import Callable
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
+from numpy.typing import DTypeLike, NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,11 +31,15 @@ def entry_point(function: Function) -> Function:
     return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
+def plain(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """Numba would compile anew for another type or layout, and for an array that is read-only."""
+    return np.require(array, dtype, ["C", "W"])
+
+
 @cache
 def source_digest() -> int:
     """Numba renews a cached function when its own file changes, or a value that it closes over.
 
     It does not see a change to a step or a constant in another file, and would run stale code after an upgrade.
     """
-    sources = sorted(files(__package__).iterdir(), key=lambda source: source.name)
-    return zlib.crc32(b"".join(source.read_bytes() for source in sources if source.name.endswith(".py"))) + 1
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))) + 1

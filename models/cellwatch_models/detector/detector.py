@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellwatch_models.detector.baselines import Baselines
-from cellwatch_models.detector.cube import HOUR
 from cellwatch_models.detector.episodes import LINGERING_SHARE
 from cellwatch_models.detector.fitting import Progress, fit_parts
 from cellwatch_models.detector.kpi import Direction, Kind, Kpi, Topic
 from cellwatch_models.detector.likelihood import Likelihood, select_columns
 from cellwatch_models.detector.options import DetectorOptions, Summary
 from cellwatch_models.detector.pooled import Pooled
+from cellwatch_models.detector.profiling.cube import HOUR
 from cellwatch_models.detector.roles import Doubles, Floats, Integers
 from cellwatch_models.detector.rows import Condition, Level, Rows, Scores
 from cellwatch_models.detector.storage import flatten, rebuild
-from cellwatch_models.detector.tracking import Tracked
+from cellwatch_models.detector.tracking.track import Tracked
 from cellwatch_models.detector.tuning import Tuning
 from cellwatch_models.mixture import Mixture
 
@@ -98,7 +98,7 @@ class Detector:
         level = (score >= warning).view(np.uint8) + (score >= critical)
         level[tracked.learning & ~lost] = Level.LEARNING
         lingering = score >= LINGERING_SHARE * warning
-        return Scores(log_likelihood.astype(np.float32), score, level, tracked.condition, lingering, *tracked[5:])  # type: ignore[arg-type]
+        return Scores(log_likelihood.astype(np.float32), score, level, tracked.condition, lingering, *tracked[5:])
 
     def advance(self, state: Floats, rows: Rows) -> None:
         """What `score` does to the state."""
@@ -139,10 +139,10 @@ class Detector:
         enums = {"kind": Kind, "bad": Direction, "topic": Topic}
         kpis = tuple(Kpi(**kpi | {name: enum(kpi[name]) for name, enum in enums.items()}) for kpi in meta["kpis"])
         options = DetectorOptions(**meta["options"])
-        summary = Summary(**{name: tuple(v) if isinstance(v, list) else v for name, v in meta["summary"].items()})
-        baselines = rebuild(Pooled if options.pooled else Baselines, arrays, "baselines")
+        fields: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in meta["summary"].items()}
+        baselines = rebuild(Pooled, arrays, "baselines") if options.pooled else rebuild(Baselines, arrays, "baselines")
         tuning, likelihood = rebuild(Tuning, arrays, "tuning"), rebuild(Likelihood, arrays, "likelihood")
-        return cls(kpis, meta["period"], options, summary, tuning, baselines, likelihood)
+        return cls(kpis, meta["period"], options, Summary(**fields), tuning, baselines, likelihood)
 
     def _judge(self, state: Floats, rows: Rows, explain: bool) -> tuple[Tracked, Doubles, Floats]:
         self._check(state, rows)

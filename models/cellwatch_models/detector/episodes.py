@@ -14,7 +14,7 @@ _FEWEST_EPISODES = 40
 _LOWEST_BASE = 4.5
 _FAR = 1.2
 _MOST_SCALE = 1.8
-"""Nats by which healthy peaks grow for each factor of e in rarity. Faults in the history must not stretch it."""
+"""Nats by which healthy peaks grow for each factor of e in rarity."""
 
 
 def find_episodes(cells: Integers, scores: Floats, cut: float) -> tuple[Integers, Integers, Doubles]:
@@ -51,7 +51,7 @@ def find_faults(cells: Integers, scores: Floats, cell_days: float) -> Flags:
 def fit_cuts(cells: Integers, scores: Floats, warnings: float, criticals: float) -> tuple[float, float]:
     """The cut-offs at which these healthy rows would open so many episodes.
 
-    A large network's budget allows a sample only a few, so the cut-offs come from an exponential tail fitted to the peaks.
+    A large network's budget allows a sample only a few, so an exponential tail is fitted to the peaks.
     """
     base, _, _, peaks = _highest(cells, scores, max(3 * warnings, _FEWEST_EPISODES))
     warning = critical = 0.0

@@ -1,4 +1,4 @@
-"""Turns a record's log-likelihood and directed tests into surprises, and adds each up over the cell's recent records."""
+"""Turns a record's log-likelihood and directed tests into surprises, and adds each up over recent records."""
 
 import math
 from collections.abc import Callable
@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cellwatch_models.detector.compiling import compiled, entry_point, source_digest
-from cellwatch_models.detector.directions import N_TESTS, OTHER_HOUR, QUALITY, TRAFFIC, WORST_KPI
-from cellwatch_models.detector.memory import EVIDENCE, LAST_SURPRISE
 from cellwatch_models.detector.roles import Doubles, Floats, Integers
-from cellwatch_models.detector.tails import Tail, surprise_of
+from cellwatch_models.detector.tails import Tail, as_if_complete, surprise_of
+from cellwatch_models.detector.tracking.directions import N_TESTS, OTHER_HOUR, QUALITY, TRAFFIC, WORST_KPI
+from cellwatch_models.detector.tracking.memory import EVIDENCE, LAST_SURPRISE
 from cellwatch_models.detector.tuning import Tuning
 
+_USUAL_SURPRISE = 1.2
 _FAR = 6.0
 _GRAVE = 9.0
 _MOST_CARRIED = 10.0
@@ -29,11 +30,12 @@ class Judged(NamedTuple):
     columns: Integers
     """Those that the mixture models."""
     log_likelihood: Doubles
+    """It is replaced by that of an equally rare record with every KPI, which the hourly thresholds apply to."""
     tests: Floats
 
 
 class Scales(NamedTuple):
-    """By test. In `weights` and in the evidence, the log-likelihood has the place of the traffic test, which joins it."""
+    """By test. In `weights` and in the evidence, the log-likelihood and the traffic test share a place."""
 
     spreads: Doubles
     """(24, N_TESTS)"""
@@ -73,11 +75,14 @@ def _compile(digest: int) -> Callable[..., None]:
                 count += judged.residuals[i, j] == judged.residuals[i, j]
             for test in (WORST_KPI, QUALITY, OTHER_HOUR):
                 out[test, i] = weights[test] * _one_sided(judged.tests[i, test] / scales.spreads[hour, test])
-            out[TRAFFIC, i] = surprise_of(tail, -judged.log_likelihood[i], count, hour) if count else 0.0
+            out[TRAFFIC, i] = 0.0
+            if count:
+                statistic = as_if_complete(tail, -judged.log_likelihood[i], count)
+                judged.log_likelihood[i], out[TRAFFIC, i] = -statistic, surprise_of(tail, statistic, hour)
             if judged.tests[i, TRAFFIC]:
                 traffic = _one_sided(abs(judged.tests[i, TRAFFIC]) / scales.spreads[hour, TRAFFIC])
                 weight = tuning.traffic_test * (tuning.loss_weight if judged.tests[i, TRAFFIC] < 0 else 1.0)
-                out[TRAFFIC, i] = max(out[TRAFFIC, i] + weight * (traffic - 1.2), 0.0)
+                out[TRAFFIC, i] = max(out[TRAFFIC, i] + weight * (traffic - _USUAL_SURPRISE), 0.0)
 
             fade = usual_fade if judged.gaps[i] < 1.01 * hours else math.exp(-judged.gaps[i] / tuning.evidence_hours)
             largest = max(out[0, i], out[1, i], out[2, i], out[3, i])

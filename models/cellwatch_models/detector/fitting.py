@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from cellwatch_models.detector.baselines import Baselines
-from cellwatch_models.detector.cube import DAY, HOUR, recent, run_starts
 from cellwatch_models.detector.episodes import find_faults, fit_cuts
 from cellwatch_models.detector.kpi import Kpi
 from cellwatch_models.detector.likelihood import Likelihood, fit_likelihood
-from cellwatch_models.detector.memory import N_SCALARS
 from cellwatch_models.detector.options import DetectorOptions, Summary, TooLittleHistoryError
 from cellwatch_models.detector.pooled import Pooled
-from cellwatch_models.detector.roles import Floats, assign_roles
+from cellwatch_models.detector.profiling.cube import DAY, HOUR, recent, run_starts
+from cellwatch_models.detector.roles import Flags, Floats, assign_roles
 from cellwatch_models.detector.rows import Condition, Rows
+from cellwatch_models.detector.tracking.memory import N_SCALARS
+from cellwatch_models.detector.tracking.track import Tracked
 from cellwatch_models.detector.tuning import Tuning
 
 Progress = Callable[[str, float], None]
@@ -44,7 +45,6 @@ def fit_parts(
     progress("scoring held-out days", 0.1)
     folds = max(_FOLD_VALUES // rows.values.size, _FEWEST_FOLDS)
     tracked = baselines.held_out(rows, folds)
-    hours = rows.local_times // HOUR % 24
     judged = (tracked.condition == Condition.SERVING) & ~tracked.learning
     healthy = judged & np.isfinite(tracked.residuals).any(axis=1)
     if healthy.sum() < 12:
@@ -52,39 +52,44 @@ def fit_parts(
             f"Expected records of cells in service to learn from, got {healthy.sum()}. Train on more history."
         )
 
-    def calibrate(options: DetectorOptions, earlier: Likelihood | None) -> tuple[Likelihood, Floats]:
-        likelihood, log_likelihood = fit_likelihood(tracked, rows.local_times, healthy, options, tuning, earlier)
-        state = np.zeros((rows.cells[-1] + 1, N_SCALARS), np.float32)
-        evidence = likelihood.evidence(state, rows.cells, hours, tracked, log_likelihood, period, tuning) * judged
-        # On a network where a directed test is often high, it must not spend the whole budget.
-        highs = np.quantile(evidence[:, healthy], 0.995, axis=1)
-        weights = np.minimum(highs[0] / np.maximum(highs, 1e-9), 1.0)
-        weights[0] = 1
-        weights[1:] *= not options.pooled
-        likelihood = replace(likelihood, scales=likelihood.scales._replace(weights=weights.astype(np.float64)))
-        return likelihood, (evidence * weights[:, None]).max(axis=0)
-
     progress("fitting the mixture", 0.6)
     cell_days = judged.sum() * period / DAY
-    likelihood, scores = calibrate(options, earlier)
+    likelihood, scores = _fit_and_score(rows, tracked, judged, healthy, period, options, tuning, earlier)
     faulty = find_faults(rows.cells, scores, cell_days)
     # History holds real faults, which must not get components of their own or stretch the tails.
     if faulty.mean() > _FEW_FAULTS and not options.pooled:
         progress("refitting without the faults in the history", 0.75)
         healthy &= ~faulty
-        likelihood, scores = calibrate(options, earlier)
+        likelihood, scores = _fit_and_score(rows, tracked, judged, healthy, period, options, tuning, earlier)
         faulty = find_faults(rows.cells, scores, cell_days)
     budget = options.budget(network_cells)
     # Held-out days lie among the others and show no drift. With few folds, thinner profiles more than make up for it.
-    used = 1.0 if options.pooled else 0.7 + 1.6 / folds
+    used = 1.0 if options.pooled else 0.7 + 1.6 / min(folds, np.ptp(rows.local_times) / DAY + 1)
     allowed = (used * per_day / network_cells * cell_days for per_day in budget)
     warning, critical = fit_cuts(rows.cells, scores * ~faulty, *allowed)
     lost = np.isin(tracked.condition, (Condition.OUTAGE, Condition.SLEEPING))
-    by_hour = (
-        tuple((-likelihood.tail.statistic_at(cut, len(likelihood.columns))).tolist()) for cut in (warning, critical)
-    )
+    by_hour = (tuple((-likelihood.tail.statistic_at(cut)).tolist()) for cut in (warning, critical))
     share = float((faulty | lost).mean())
-    return baselines, likelihood, Summary(likelihood.mixture.n_components_, *budget, warning, critical, share, *by_hour)
+    return (
+        baselines,
+        likelihood,
+        Summary(likelihood.mixture.n_components_, *budget, float(warning), float(critical), share, *by_hour),
+    )
+
+
+def _fit_and_score(
+    rows: Rows, tracked: Tracked, judged: Flags, healthy: Flags, period: int, options: DetectorOptions, tuning: Tuning,
+    earlier: Likelihood | None,
+) -> tuple[Likelihood, Floats]:  # fmt: skip
+    likelihood, log_likelihood = fit_likelihood(tracked, rows.local_times, healthy, options, tuning, earlier)
+    state, hours = np.zeros((rows.cells[-1] + 1, N_SCALARS), np.float32), rows.local_times // HOUR % 24
+    evidence = likelihood.evidence(state, rows.cells, hours, tracked, log_likelihood, period, tuning) * judged
+    # On a network where a directed test is often high, it must not spend the whole budget.
+    highs = np.maximum(np.quantile(evidence[:, healthy], 0.995, axis=1).astype(np.float64), 1e-9)
+    weights = np.clip(highs[0] / highs, 0.4, 1.0)
+    weights[1:] *= not options.pooled
+    likelihood = replace(likelihood, scales=likelihood.scales._replace(weights=weights))
+    return likelihood, (evidence * weights[:, None]).max(axis=0)
 
 
 def _check_history(rows: Rows, period: int, pooled: bool) -> None:

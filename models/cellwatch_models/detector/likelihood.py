@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cellwatch_models import mixture as mixtures
-from cellwatch_models.detector.cube import DAY, HOUR, smoothed
-from cellwatch_models.detector.directions import N_TESTS, QUALITY, TRAFFIC
+from cellwatch_models.detector.compiling import plain
 from cellwatch_models.detector.evidence import Judged, Scales, accumulate
 from cellwatch_models.detector.options import DetectorOptions
+from cellwatch_models.detector.profiling.cube import DAY, HOUR, smoothed
 from cellwatch_models.detector.roles import Doubles, Flags, Floats, Integers
 from cellwatch_models.detector.tails import Tail, fit_tail
-from cellwatch_models.detector.tracking import Tracked
+from cellwatch_models.detector.tracking.directions import N_TESTS, QUALITY, TRAFFIC
+from cellwatch_models.detector.tracking.track import Tracked
 from cellwatch_models.detector.tuning import Tuning
 from cellwatch_models.mixture import Mixture, mixture_from_arrays
 
@@ -53,8 +54,8 @@ class Likelihood:
         period: int,
         tuning: Tuning,
     ) -> Floats:
-        """(N_TESTS, n): each row's evidence of each kind. Advances the state."""
-        cells = np.require(cells, np.int64, "CW")
+        """(N_TESTS, n): each row's evidence of each kind. Advances the state, and adjusts `log_likelihood`."""
+        cells = plain(cells, np.int64)
         judged = Judged(cells, hours, tracked.gap, tracked.residuals, self.columns, log_likelihood, tracked.tests)
         return accumulate(state, judged, self.tail, self.scales, period / HOUR, tuning)
 
@@ -66,7 +67,8 @@ def fit_likelihood(
     """Also each row's log-likelihood, as a later day's would be. `earlier` has a mixture to go on from."""
     rng, hours = np.random.default_rng(options.seed), local_times // HOUR % 24
     chosen = rng.permutation(np.flatnonzero(healthy))[:_TAIL_ROWS]
-    columns = earlier.columns if earlier else np.flatnonzero(np.isfinite(tracked.residuals[chosen]).any(axis=0))
+    columns = np.flatnonzero(np.isfinite(tracked.residuals[chosen]).any(axis=0))
+    earlier = earlier if earlier and np.array_equal(earlier.columns, columns) else None
     residuals, taught = select_columns(tracked.residuals, columns), chosen[:_MIXTURE_ROWS]
     blank = _new_mixture(options, len(taught), len(columns))
 
@@ -133,4 +135,5 @@ def _dithered(residuals: Floats, least_variance: float, rng: np.random.Generator
     """Noise keeps components off ties, and a KPI that never moved from making a surprise of its least change."""
     variance = np.fmax(residuals**2, 0).sum(axis=0) / np.maximum((residuals == residuals).sum(axis=0), 1)
     noise = np.sqrt(np.maximum(0.5 - variance, least_variance)).astype(np.float32)
-    return residuals + noise * rng.standard_normal(residuals.shape, np.float32)
+    dithered: Floats = residuals + noise * rng.standard_normal(residuals.shape, np.float32)
+    return dithered

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cellwatch_models.detector.directions import N_TESTS
-from cellwatch_models.detector.explanation import RANGE_SPREADS
-from cellwatch_models.detector.habits import DOWN_SHARE
-from cellwatch_models.detector.memory import N_SCALARS
+from cellwatch_models.detector.profiling.habits import DOWN_SHARE
 from cellwatch_models.detector.roles import LARGEST, ROOTED, UNSCORED, Doubles, Floats, Integers, Roles
 from cellwatch_models.detector.rows import Condition, Rows
-from cellwatch_models.detector.tracking import Tracked
+from cellwatch_models.detector.tracking.directions import N_TESTS
+from cellwatch_models.detector.tracking.explanation import RANGE_SPREADS
+from cellwatch_models.detector.tracking.memory import N_SCALARS
+from cellwatch_models.detector.tracking.track import Tracked
 
 _LARGEST_RESIDUAL = 1e6
 
@@ -69,7 +69,7 @@ class Pooled:
         blame = np.nan_to_num(np.minimum(np.abs(y[told] - mean) / deviation, _LARGEST_RESIDUAL) ** 2)
         blame[:, roles.form == UNSCORED] = 0
         usual = (_restore(mean + side * RANGE_SPREADS * deviation, roles) for side in (0, -1, 1))
-        never, top = np.zeros(n, bool), blame.argmax(axis=1).astype(np.int16)
+        never, top = np.zeros(n, bool), np.where(blame.any(axis=1), blame.argmax(axis=1), -1).astype(np.int16)
         nothing, forever = np.zeros((n, N_TESTS), np.float32), np.full(n, np.inf, np.float32)
         return Tracked(
             residuals.astype(np.float32),
@@ -93,9 +93,7 @@ def _transform(values: Floats, roles: Roles) -> Doubles:
 def _restore(y: Doubles, roles: Roles) -> Floats:
     skewed = roles.form == ROOTED
     y[:, skewed] = np.maximum(np.exp(np.minimum(y[:, skewed], 80)) - roles.least[skewed], 0)
-    shares = roles.unit != 1
-    y[:, shares] = np.clip(y[:, shares], 0, 1 / np.abs(roles.unit[shares]))
-    return y.astype(np.float32)
+    return np.clip(y, roles.lowest, roles.highest).astype(np.float32)
 
 
 def _moments(y: Doubles, least: Doubles, fallback: Doubles) -> Doubles:

@@ -18,6 +18,8 @@ PLAIN, ROOTED, FAILURES, UNSCORED = range(4)
 """The forms. Plain is (x − level) / least change. Rooted is (x / level + OFFSET)^¼, which evens out skewed amounts as
 a logarithm does and still has room for zero. Failures are judged as counts, given the attempts behind them."""
 OFFSET = 0.1
+ANSCOMBE = 3 / 8
+"""With this added, twice the root of a count has a spread of about 1."""
 LARGEST = 1e18
 
 _CARRIED = (Topic.USERS, Topic.TRAFFIC)
@@ -36,6 +38,9 @@ class Roles(NamedTuple):
     """The least change that matters, on that scale."""
     bad: Doubles
     """1 if higher is worse on that scale, −1 if lower is, and 0 for both."""
+    lowest: Doubles
+    highest: Doubles
+    """What the KPI can be at all, in its own units, as far as history bears that out."""
     attempts: Integers
     """The KPI to which the attempts behind its failures are proportional, or −1."""
     attempts_factor: Doubles
@@ -57,8 +62,8 @@ class Roles(NamedTuple):
 def assign_roles(kpis: Sequence[Kpi], rows: Rows) -> Roles:
     names = [kpi.name for kpi in kpis]
     values = rows.values[:50_000]
-    ranges = [column_quantiles(column, (0, 0.01, 0.5, 0.99)) for column in rows.values[:: len(rows) // 20_000 + 1].T]
-    form = np.array([_form(kpi, *quantiles) for kpi, quantiles in zip(kpis, ranges, strict=True)])
+    ranges = [_quantiles(column, (0, 0.01, 0.5, 0.99, 1)) for column in rows.values[:: len(rows) // 20_000 + 1].T]
+    form = np.array([_form(kpi, *quantiles[:4]) for kpi, quantiles in zip(kpis, ranges, strict=True)])
     scales = [_scale(kpi, quantiles[2]) for kpi, quantiles in zip(kpis, ranges, strict=True)]
     origin, unit, bad = (np.array(column, np.float64) for column in zip(*scales, strict=True))
     least = np.maximum(np.abs(unit) * [kpi.least_change for kpi in kpis], 1e-12)
@@ -66,16 +71,21 @@ def assign_roles(kpis: Sequence[Kpi], rows: Rows) -> Roles:
     attempts[form != FAILURES] = -1
     per_attempt = (attempts >= 0) & [kpi.kind is not Kind.RATE for kpi in kpis]
     factor = np.ones(len(kpis))
-    for j in np.flatnonzero(form == FAILURES):
+    for j in np.flatnonzero(form == FAILURES).tolist():
         counted = attempts[j] >= 0 and kpis[attempts[j]].topic is Topic.ATTEMPTS
-        behind = np.clip(values[:, attempts[j]], 0, LARGEST) if attempts[j] >= 0 else np.ones(len(values))
+        behind = np.clip(values[:, attempts[j]], 0, LARGEST) if attempts[j] >= 0 else np.ones_like(values[:, j])
         if per_attempt[j]:
             least[j] = min(least[j] / max(ranges[attempts[j]][2], 1), 0.002)
         elif kpis[j].kind is Kind.RATE:
             factor[j] = max(_attempts_factor(origin[j] + unit[j] * values[:, j], behind, least[j]), counted)
 
+    least_seen, most_seen = np.array(ranges)[:, [0, -1]].T
+    full = np.array([kpi.full_scale or np.inf for kpi in kpis], np.float64)
+    lowest = np.where((least_seen >= 0) | (form == ROOTED) | (form == FAILURES), 0, -np.inf)
+    highest = np.where(most_seen <= full, full, np.inf)
+
     def having(*topics: Topic) -> Flags:
-        return np.array([kpi.topic in topics for kpi in kpis]) & (form == ROOTED)
+        return np.array([kpi.topic in topics and its == ROOTED for kpi, its in zip(kpis, form, strict=True)])
 
     carried = next((found for found in (having(*_CARRIED), having(Topic.ATTEMPTS)) if found.any()), having(Topic.LOAD))
     needs_users = [
@@ -85,7 +95,7 @@ def assign_roles(kpis: Sequence[Kpi], rows: Rows) -> Roles:
         for kpi in kpis
     ]
     return Roles(
-        form, origin, unit, least, bad, attempts, factor, per_attempt,
+        form, origin, unit, least, bad, lowest, highest, attempts, factor, per_attempt,
         demand=having(*_DEMAND),
         carried=carried,
         load=having(Topic.LOAD) & ~carried,
@@ -96,7 +106,7 @@ def assign_roles(kpis: Sequence[Kpi], rows: Rows) -> Roles:
     )  # fmt: skip
 
 
-def column_quantiles(column: Floats, quantiles: Sequence[float]) -> Doubles:
+def _quantiles(column: Floats, quantiles: Sequence[float]) -> Doubles:
     seen = column[np.isfinite(column)].astype(np.float64)
     return np.quantile(seen, quantiles) if len(seen) else np.zeros(len(quantiles))
 

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
+from cellwatch_models.detector.compiling import plain
 from cellwatch_models.mixture import Mixture, mixture_from_arrays
 
 Part = TypeVar("Part")
@@ -24,7 +25,7 @@ def flatten(part: object, name: str) -> Arrays:
 def rebuild(kind: type[Part], arrays: Arrays, name: str) -> Part:
     part: Any
     if name in arrays:
-        part = np.require(arrays[name], requirements="CW") if arrays[name].ndim else arrays[name].item()
+        part = plain(arrays[name], arrays[name].dtype) if arrays[name].ndim else arrays[name].item()
     elif kind is Mixture:
         part = mixture_from_arrays({key[len(name) + 1 :]: a for key, a in arrays.items() if key.startswith(f"{name}.")})
     elif fields := get_type_hints(kind) if isinstance(kind, type) else None:

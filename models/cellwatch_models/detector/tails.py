@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cellwatch_models.detector.compiling import compiled
-from cellwatch_models.detector.cube import smoothed
+from cellwatch_models.detector.profiling.cube import smoothed
 from cellwatch_models.detector.roles import Doubles, Integers
 
 _TAIL = 0.1
@@ -27,15 +27,21 @@ class Tail(NamedTuple):
     scale: Doubles
     shape: float
 
-    def statistic_at(self, surprise: float, count: int) -> Doubles:
+    def statistic_at(self, surprise: float) -> Doubles:
         excess = math.expm1(min(self.shape * (surprise - _AT_TAIL), 50)) / self.shape
-        statistic: Doubles = (self.start + excess * self.scale) * self.unit[count] + self.centre[count]
+        statistic: Doubles = (self.start + excess * self.scale) * self.unit[-1] + self.centre[-1]
         return statistic
 
 
 @compiled
-def surprise_of(tail: Tail, statistic: float, count: int, hour: int) -> float:
-    excess = float(((statistic - tail.centre[count]) / tail.unit[count] - tail.start[hour]) / tail.scale[hour])
+def as_if_complete(tail: Tail, statistic: float, count: int) -> float:
+    """What is as rare with every KPI as `statistic` is with `count` of them. Else alarms would follow missingness."""
+    return float((statistic - tail.centre[count]) / tail.unit[count] * tail.unit[-1] + tail.centre[-1])
+
+
+@compiled
+def surprise_of(tail: Tail, statistic: float, hour: int) -> float:
+    excess = float(((statistic - tail.centre[-1]) / tail.unit[-1] - tail.start[hour]) / tail.scale[hour])
     # Below the tail it falls smoothly towards 0, and still ranks records.
     if excess < 0:
         return _AT_TAIL * math.exp(excess / _AT_TAIL)

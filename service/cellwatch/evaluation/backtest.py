@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 
 import polars as pl
@@ -116,7 +116,7 @@ def backtest(
     faults = pl.concat([case.faults for case in cases])
     if faults.is_empty():
         raise InputError(
-            "Expected some labelled faults after the days trained on, got none. Check their times, or lower --train-days."
+            "Expected labelled faults after the days trained on, got none. Check their times, or lower --train-days."
             if labels is not None
             else "Found no place to plant a fault: that needs hours in which a cell has 2 users or more. Use --labels."
         )

@@ -86,6 +86,7 @@ def _z_scores(train: Batch, kpis: Sequence[str]) -> Callable[[Batch], Values]:
     def z_scores(records: Batch) -> Values:
         records = records.select("cell_id", _HOUR, *kpis)
         z = (records.select(kpis).to_numpy() - looked_up(medians, records)) / looked_up(spreads, records)
-        return np.clip(np.nan_to_num(z), -1e6, 1e6)
+        bounded: Values = np.clip(np.nan_to_num(z), -1e6, 1e6)
+        return bounded
 
     return z_scores

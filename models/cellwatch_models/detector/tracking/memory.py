@@ -6,7 +6,7 @@ import numpy as np
 
 from cellwatch_models.detector.compiling import compiled
 from cellwatch_models.detector.profiles import Profiles
-from cellwatch_models.detector.roles import Floats
+from cellwatch_models.detector.roles import Floats, Integers
 
 (
     LAST_DAY,  # The last record's time in two parts, since float32 cannot hold it whole
@@ -22,12 +22,13 @@ from cellwatch_models.detector.roles import Floats
     CHANGE_HOURS,  # Since the change in progress began, or 0
     CALM_HOURS,  # Since it last showed
     STABLE_DAYS,
+    DAY_HOURS,
     DAY_SIZE,  # The sum of its size over the day so far
     DAY_RECORDS,
     USUAL_SIZE,  # Its mean size on the first of the stable days
     LAST_SURPRISE,
     EVIDENCE,  # The first of four, one for each test
-) = range(18)
+) = range(19)
 N_SCALARS = EVIDENCE + 4
 SETTLED = 1e6
 
@@ -70,7 +71,7 @@ def parts(state: Floats, p: int) -> Memory:
 compiled_parts = compiled(parts)
 
 
-def initial(profiles: Profiles, cells: np.ndarray, empty_share: float) -> Floats:
+def initial(profiles: Profiles, cells: Integers, empty_share: float) -> Floats:
     level = profiles.level[cells]
     known = np.isfinite(level)
     state = np.zeros((len(level), width(level.shape[1])), np.float32)
@@ -83,7 +84,7 @@ def initial(profiles: Profiles, cells: np.ndarray, empty_share: float) -> Floats
     return state
 
 
-def start_afresh(memory: Memory, idle_hours: np.ndarray, still_lost: bool) -> None:
+def start_afresh(memory: Memory, idle_hours: Integers, still_lost: bool) -> None:
     """Forget the change in progress and the evidence for it, and accept a loss of service at these hours."""
     scalars = memory.scalars
     scalars[IDLE_HOURS] = int(scalars[IDLE_HOURS]) | sum(1 << int(hour) for hour in set(idle_hours))

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cellwatch_models.detector.cube import by_part_of_day
+from cellwatch_models.detector.profiling.cube import by_part_of_day
 from cellwatch_models.detector.roles import Flags
 
 NEVER, AT_TIMES, OFTEN = range(3)
@@ -55,7 +55,7 @@ def habit(out: Flags, reported: Flags, weekend: Flags) -> NDArray[np.uint8]:
 
 
 def _by_hour(flags: Flags) -> Flags:
-    return by_part_of_day(flags.any(axis=2).astype(np.float32), 24) > 0
+    return by_part_of_day(np.asarray(flags.any(axis=2), np.float32), 24) > 0
 
 
 def _widened(by_hour: Flags) -> Flags:

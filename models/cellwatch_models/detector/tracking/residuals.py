@@ -1,4 +1,4 @@
-"""One record against its cell's profile. Compiled steps of `tracking.track`."""
+"""One record against its cell's profile."""
 
 import math
 from typing import NamedTuple
@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cellwatch_models.detector.compiling import compiled
-from cellwatch_models.detector.memory import OTHER_DAY, Memory
 from cellwatch_models.detector.profiles import (
     LOAD_STEPS,
     LOWEST_LOAD,
@@ -15,7 +14,19 @@ from cellwatch_models.detector.profiles import (
     Network,
     Profiles,
 )
-from cellwatch_models.detector.roles import FAILURES, LARGEST, OFFSET, PLAIN, ROOTED, UNSCORED, Doubles, Floats, Roles
+from cellwatch_models.detector.roles import (
+    ANSCOMBE,
+    FAILURES,
+    LARGEST,
+    OFFSET,
+    PLAIN,
+    ROOTED,
+    UNSCORED,
+    Doubles,
+    Floats,
+    Roles,
+)
+from cellwatch_models.detector.tracking.memory import OTHER_DAY, Memory
 from cellwatch_models.detector.tuning import Tuning
 
 _LARGEST_RESIDUAL = 1e6
@@ -96,7 +107,7 @@ def weigh_day_type(
     by_calendar = traffic + _other_day_share(memory) * other
     if abs(traffic) > _ABRUPT * spread:
         # A holiday shows gradually, as the morning fails to rise. A jump is no evidence for one.
-        mistaken = abs(by_calendar) < abs(traffic) - spread
+        mistaken = bool(abs(by_calendar) < abs(traffic) - spread)
         memory.scalars[OTHER_DAY] *= not mistaken
         return mistaken
     evidence = clip(other * (2 * by_calendar - other) / (2 * spread * spread), -3.0, 3.0)
@@ -190,8 +201,8 @@ def standardise(
         work.raw[j] = work.residual[j] - slope[j] * known
     for j in range(p):
         if roles.form[j] == FAILURES:
-            usual = clip(memory.level[j] + work.centre[j] * roles.least[j], 0.0, LARGEST) * work.attempts[j] + 0.375
-            work.raw[j] = 2 * (math.sqrt(work.value[j] * work.attempts[j] + 0.375) - math.sqrt(usual))
+            usual = clip(memory.level[j] + work.centre[j] * roles.least[j], 0.0, LARGEST) * work.attempts[j] + ANSCOMBE
+            work.raw[j] = 2 * (math.sqrt(work.value[j] * work.attempts[j] + ANSCOMBE) - math.sqrt(usual))
             work.floor[j] = 2 * (math.sqrt(usual + roles.least[j] * work.attempts[j]) - math.sqrt(usual))
         elif roles.form[j] == UNSCORED or network.weights[j] > 0.999 * weight > 0:
             # A lone traffic KPI is the common traffic, and has nothing left over.

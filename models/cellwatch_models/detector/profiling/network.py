@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from cellwatch_models.detector.cube import HOUR, cubes, filled, median, slots_per_hour
-from cellwatch_models.detector.profiles import LOAD_STEPS, Fitted, Network, Profiles, concatenate, fit_profiles
-from cellwatch_models.detector.roles import FAILURES, Doubles, Flags, Floats, Roles
+from cellwatch_models.detector.profiles import LOAD_STEPS, Network, Profiles, concatenate
+from cellwatch_models.detector.profiling.cells import Fitted, fit_profiles
+from cellwatch_models.detector.profiling.cube import HOUR, cubes, filled, median, slots_per_hour
+from cellwatch_models.detector.roles import FAILURES, Doubles, Flags, Floats, Integers, Roles
 from cellwatch_models.detector.rows import Rows
 from cellwatch_models.detector.tuning import Tuning
 
@@ -53,7 +54,7 @@ def _over_cells(values: Floats, profiles: Profiles, fallback: float) -> Floats:
     return filled(median(np.moveaxis(np.where(known, values, np.nan), 0, -1)), fallback).astype(np.float32)
 
 
-def _weekend(fits: list[Fitted], weekdays: np.ndarray, roles: Roles) -> Flags:
+def _weekend(fits: list[Fitted], weekdays: Integers, roles: Roles) -> Flags:
     """The days whose traffic differs most from the rest. Other days than Saturday and Sunday need a clear lead."""
     kpis = roles.carried if roles.carried.any() else np.ones_like(roles.carried)
     residuals = np.concatenate(

@@ -7,8 +7,10 @@ periods share a slot, and are its repeats.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cellwatch_models.detector.roles import LARGEST, Flags, Floats, Integers
 from cellwatch_models.detector.rows import Rows
@@ -19,7 +21,7 @@ HISTORY_DAYS = 28
 SAMPLES = (2, 3)
 ALL_TIMES = (2, 3, 4)
 _VALUES_PER_CUBE = 250_000
-_EPOCH_WEEKDAY = 3
+EPOCH_WEEKDAY = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +37,7 @@ def slots_per_hour(period: int) -> int:
 
 
 def weekday(days: Integers) -> Integers:
-    return (days + _EPOCH_WEEKDAY) % 7
+    return (days + EPOCH_WEEKDAY) % 7
 
 
 def run_starts(cells: Integers) -> Integers:
@@ -86,6 +88,10 @@ def filled(values: Floats, fallback: Floats | float = 0.0) -> Floats:
     return values
 
 
+def nan_if_zero(counts: Floats) -> Floats:
+    return np.where(counts > 0, counts, np.float32("nan"))
+
+
 def median(values: Floats) -> Floats:
     """Over the last axis, of the values that are there. NaN if none is."""
     ordered = np.sort(values, axis=-1)
@@ -124,7 +130,7 @@ def by_part_of_day(values: Floats, parts: int) -> Floats:
     return summed
 
 
-def smoothed(values: Floats, share: float = 0.5) -> Floats:
+def smoothed(values: NDArray[Any], share: float = 0.5) -> NDArray[Any]:
     """Each time of day gives `share` of its weight to its two neighbours."""
     neighbours = np.concatenate([values[..., -1:], values, values[..., :1]], axis=-1)
     return (1 - share) * values + share / 2 * (neighbours[..., 2:] + neighbours[..., :-2])

@@ -1,10 +1,13 @@
-"""What one record says of the cell's service. A compiled step of `tracking.track`."""
+"""What one record says of the cell's service."""
 
 import math
 
-from cellwatch_models.detector import habits
 from cellwatch_models.detector.compiling import compiled
-from cellwatch_models.detector.memory import (
+from cellwatch_models.detector.profiles import Profiles
+from cellwatch_models.detector.profiling import habits
+from cellwatch_models.detector.roles import Floats, Roles
+from cellwatch_models.detector.rows import Condition
+from cellwatch_models.detector.tracking.memory import (
     EMPTY_RUN,
     EMPTY_SHARE,
     IDLE_HOURS,
@@ -13,14 +16,12 @@ from cellwatch_models.detector.memory import (
     TRIAL_IDLE_HOURS,
     Memory,
 )
-from cellwatch_models.detector.profiles import Profiles
-from cellwatch_models.detector.residuals import Moment, Work, unroot
-from cellwatch_models.detector.roles import Floats, Roles
-from cellwatch_models.detector.rows import Condition
+from cellwatch_models.detector.tracking.residuals import Moment, Work, root, unroot
 
 SERVING, OUTAGE, SLEEPING, PLANNED = (int(condition) for condition in Condition)
 RESTING = 4
 """Without service, as the cell often is at this hour. It is reported as serving, and nothing is judged or learned."""
+_NO_LOAD = 0.004
 _BEYOND_CHANCE = 13.0
 """Nats: about one record in half a million."""
 
@@ -59,6 +60,8 @@ def diagnose(
     habit = profiles.habit[at.cell, habits.DOWN if is_down else habits.IDLE, at.weekend, at.hour]
     if int(scalars[IDLE_HOURS]) >> at.hour & 1 and not (is_down and learning):
         habit = habits.OFTEN
+    if not is_down and not _expects_traffic(memory, roles, work):
+        habit = habits.OFTEN
     # A loss of service does not end because an hour comes at which it would have been usual.
     if habit == habits.NEVER or scalars[LOST] or (not is_down and _lacks_signalling(at, profiles, roles, work)):
         scalars[LOST] = OUTAGE if is_down else SLEEPING
@@ -75,14 +78,14 @@ def _is_idle(at: Moment, values: Floats, memory: Memory, roles: Roles, work: Wor
             if work.value[j] > 0:
                 _end_empty_run(at, memory)
                 return False, False
-            carriers += 1
+            carriers += memory.level[j] == memory.level[j]
             zeros += work.value[j] == 0
             telling |= work.value[j] == 0 and memory.level[j] > 10 * roles.least[j]
         elif roles.needs_users[j]:
             has_users |= abs(values[j]) > 0
         elif roles.load[j]:
             has_users |= work.value[j] > 0.5 * memory.level[j] * unroot(work.centre[j]) > 0
-    if zeros and (zeros == carriers or (telling and (zeros > 1 or not has_users))):
+    if zeros and (zeros >= carriers or (telling and (zeros > 1 or not has_users))):
         return True, False
     if not carriers or has_users:
         _end_empty_run(at, memory)
@@ -101,6 +104,31 @@ def _is_idle(at: Moment, values: Floats, memory: Memory, roles: Roles, work: Wor
 def _end_empty_run(at: Moment, memory: Memory) -> None:
     memory.scalars[EMPTY_SHARE] += at.hours / 96 * ((memory.scalars[EMPTY_RUN] == 1) - memory.scalars[EMPTY_SHARE])
     memory.scalars[EMPTY_RUN] = 0
+
+
+@compiled
+def _expects_traffic(memory: Memory, roles: Roles, work: Work) -> bool:
+    """Enough of it that none would not be chance."""
+    for j in range(len(roles.carried)):
+        if roles.carried[j] and memory.level[j] * unroot(work.centre[j]) > 5 * roles.least[j]:
+            return True
+    return False
+
+
+@compiled
+def set_aside(condition: int, load: float, expected_load: float, roles: Roles, work: Work) -> None:
+    """Without traffic the other KPIs mean nothing, and if that is planned or usual then nothing does."""
+    p, lost = len(roles.down), condition != SERVING and condition <= SLEEPING
+    if condition == SERVING and not (load < _NO_LOAD and work.z[p] == work.z[p]):
+        return
+    for j in range(p):
+        if not (roles.down[j] and condition <= OUTAGE):
+            work.z[j] = work.raw[j] = math.nan
+    if condition > SLEEPING:
+        work.z[p] = work.raw[p] = math.nan
+    elif lost and work.z[p] != work.z[p] and expected_load > 0:
+        # Traffic left empty by a cell out of service is none.
+        work.z[p] = work.raw[p] = (root(0.0) - root(expected_load)) / work.spread[p]
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""How a cell's baseline follows it. Compiled steps of `tracking.track`.
+"""How a cell's baseline follows it.
 
 Levels follow slow growth. While a change shows they stand still, and trial levels follow it instead. The trial takes
 over after seven days on which the change kept its size, and is dropped after a day without it.
@@ -8,15 +8,16 @@ import math
 
 import numpy as np
 
-from cellwatch_models.detector import memory as slots
 from cellwatch_models.detector.compiling import compiled
-from cellwatch_models.detector.memory import Memory
 from cellwatch_models.detector.profiles import LEAST_LEVEL, Network, Profiles
-from cellwatch_models.detector.residuals import Moment, Work, clip, compare, unroot
 from cellwatch_models.detector.roles import FAILURES, LARGEST, ROOTED, Floats, Roles
+from cellwatch_models.detector.tracking import memory as slots
+from cellwatch_models.detector.tracking.memory import Memory
+from cellwatch_models.detector.tracking.residuals import Moment, Work, clip, compare, unroot
 from cellwatch_models.detector.tuning import Tuning
 
 STABLE_DAYS = 7
+_GREAT_IMPROVEMENT = 3.5
 _DRIFT_HOURS = 4.0
 _WANDER_HOURS = 16.0
 _MOST_VOLATILITY = 2.25
@@ -102,6 +103,8 @@ def follow(
         )
         _move(memory.level, j, rate * residual if residual == residual else 0.0, work.centre[j], roles)
     for j in range(p):
+        # A great improvement is not noise, and must not make its own end look like a fault.
+        work.raw[j] = math.nan if roles.bad[j] * work.raw[j] < -_GREAT_IMPROVEMENT else work.raw[j]
         step = clip(work.raw[j], -2.0, 2.0) - memory.wander[j]
         memory.wander[j] += at.hours / _WANDER_HOURS * step if step == step and roles.form[j] != FAILURES else 0.0
     for j in range(p + 1):
@@ -123,7 +126,7 @@ def track_change(at: Moment, changed: bool, memory: Memory, roles: Roles, networ
             return False
         _start_trial(memory)
     elapsed = min(at.gap, 6.0)
-    before = scalars[slots.CHANGE_HOURS]
+    scalars[slots.DAY_HOURS] += elapsed
     scalars[slots.CHANGE_HOURS] += elapsed
     scalars[slots.CALM_HOURS] = 0.0 if changed else scalars[slots.CALM_HOURS] + elapsed
     if scalars[slots.CALM_HOURS] >= 24:
@@ -136,8 +139,9 @@ def track_change(at: Moment, changed: bool, memory: Memory, roles: Roles, networ
     scalars[slots.DAY_RECORDS] += 1
     if not scalars[slots.LOST]:
         _follow_trial(at, memory, roles, network, work)
-    if before // 24 == (scalars[slots.CHANGE_HOURS] + 0.001) // 24 or (before + 0.001) // 24 > before // 24:
+    if scalars[slots.DAY_HOURS] < 24 - at.hours / 2:
         return False
+    scalars[slots.DAY_HOURS] -= 24
     size = scalars[slots.DAY_SIZE] / scalars[slots.DAY_RECORDS]
     scalars[slots.DAY_SIZE] = scalars[slots.DAY_RECORDS] = 0
     if 0.7 * size <= scalars[slots.USUAL_SIZE] <= size / 0.7:

@@ -1,23 +1,29 @@
 """Takes each cell's records in order: judges one against the profile, and then learns from it."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cellwatch_models.detector import learning, residuals
-from cellwatch_models.detector.compiling import entry_point, source_digest
-from cellwatch_models.detector.conditions import PLANNED, RESTING, SERVING, diagnose
-from cellwatch_models.detector.cube import DAY, HOUR
-from cellwatch_models.detector.directions import N_TESTS, test_directions
-from cellwatch_models.detector.explanation import apportion, usual_ranges
-from cellwatch_models.detector.memory import CHANGE_HOURS, HOURS_SEEN, LAST_DAY, LAST_SECOND, SETTLED, compiled_parts
+from cellwatch_models.detector.compiling import entry_point, plain, source_digest
 from cellwatch_models.detector.profiles import Network, Profiles
-from cellwatch_models.detector.residuals import Moment, Work
+from cellwatch_models.detector.profiling.cube import DAY, EPOCH_WEEKDAY, HOUR
 from cellwatch_models.detector.roles import Doubles, Flags, Floats, Integers, Roles
 from cellwatch_models.detector.rows import Rows
+from cellwatch_models.detector.tracking import learning, residuals
+from cellwatch_models.detector.tracking.conditions import PLANNED, RESTING, SERVING, diagnose, set_aside
+from cellwatch_models.detector.tracking.directions import N_TESTS, test_directions
+from cellwatch_models.detector.tracking.explanation import apportion, usual_ranges
+from cellwatch_models.detector.tracking.memory import (
+    CHANGE_HOURS,
+    HOURS_SEEN,
+    LAST_DAY,
+    LAST_SECOND,
+    SETTLED,
+    compiled_parts,
+)
+from cellwatch_models.detector.tracking.residuals import Moment, Work
 from cellwatch_models.detector.tuning import Tuning
 
 
@@ -52,20 +58,14 @@ def track(
 ) -> Tracked:
     n, p = rows.values.shape
     told = n if explain else 0
+    is_learning, rebaselined = np.empty((2, n), np.bool_)
+    blame, expected, low, high = np.empty((4, told, p), np.float32)
     out = Tracked(
-        np.empty((n, p + 1), np.float32),
-        np.empty((n, N_TESTS), np.float32),
-        np.empty(n, np.float32),
-        np.empty(n, np.uint8),
-        *np.empty((2, n), np.bool_),
-        np.empty(told, np.int16),
-        *np.empty((4, told, p), np.float32),
-    )
-    # Numba compiles anew for each layout, and for arrays that are read-only.
-    cells, times, local_times = (
-        np.require(array, np.int64, "CW") for array in (rows.cells, rows.times, rows.local_times)
-    )
-    values, work = np.require(rows.values, np.float32, "CW"), np.zeros((len(Work._fields), p + 1))
+        np.empty((n, p + 1), np.float32), np.empty((n, N_TESTS), np.float32), np.empty(n, np.float32),
+        np.empty(n, np.uint8), is_learning, rebaselined, np.empty(told, np.int16), blame, expected, low, high,
+    )  # fmt: skip
+    cells, times, local_times = (plain(array, np.int64) for array in (rows.cells, rows.times, rows.local_times))
+    values, work = plain(rows.values, np.float32), np.zeros((len(Work._fields), p + 1))
     _track_rows(state, cells, times, local_times, values, roles, network, profiles, period / HOUR, tuning, work, out)
     return out
 
@@ -84,7 +84,7 @@ def _compile(digest: int) -> Callable[..., None]:
             scalars = memory.scalars
             gap = (times[i] - (int(scalars[LAST_DAY]) * DAY + int(scalars[LAST_SECOND]))) / HOUR
             scalars[LAST_DAY], scalars[LAST_SECOND] = times[i] // DAY, times[i] % DAY
-            second, weekend = local_times[i] % DAY, network.weekend[(local_times[i] // DAY + 3) % 7]
+            second, weekend = local_times[i] % DAY, network.weekend[(local_times[i] // DAY + EPOCH_WEEKDAY) % 7]
             at = Moment(
                 min(cells[i], len(profiles.level) - 1),
                 second * profiles.shape.shape[1] // DAY,
@@ -99,6 +99,7 @@ def _compile(digest: int) -> Callable[..., None]:
                 unsettled |= memory.seen[j] < SETTLED
 
             residuals.read(values[i], roles, work)
+            # A second time, if the day turns out to be of the type that the calendar says.
             while True:
                 residuals.expect(at, profiles, memory, roles, work)
                 if unsettled:
@@ -115,10 +116,7 @@ def _compile(digest: int) -> Callable[..., None]:
             if unsettled and condition == SERVING:
                 scalars[HOURS_SEEN] += hours
                 learning.learn_unsettled(at, traffic, is_learning, network, memory, roles, work)
-            if condition != SERVING or load < 0.004 * (weight > 0):
-                # Without traffic the other KPIs mean nothing.
-                for j in range(p + (condition == PLANNED or condition == RESTING)):
-                    work.z[j] = work.raw[j] = work.z[j] if condition == SERVING and roles.down[j] else math.nan
+            set_aside(condition, load, expected_load, roles, work)
             residuals.temper(load, memory, roles, tuning, work, out.residuals[i])
             test_directions(at, profiles, network, roles, tuning, work, out.tests[i])
             if len(out.top_kpi):

@@ -1,4 +1,4 @@
-"""Tests along the directions that faults take. Compiled steps of `tracking.track`.
+"""Tests along the directions that faults take.
 
 A mixture looks in every direction at once, and so needs a large shift in any one. Each test gives the record's
 distance along one direction, in spreads.
@@ -10,8 +10,8 @@ import numpy as np
 
 from cellwatch_models.detector.compiling import compiled
 from cellwatch_models.detector.profiles import Network, Profiles
-from cellwatch_models.detector.residuals import Moment, Work
 from cellwatch_models.detector.roles import FAILURES, Floats, Roles
+from cellwatch_models.detector.tracking.residuals import Moment, Work
 from cellwatch_models.detector.tuning import Tuning
 
 TRAFFIC, WORST_KPI, QUALITY, OTHER_HOUR, N_TESTS = range(5)

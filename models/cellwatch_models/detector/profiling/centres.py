@@ -5,7 +5,16 @@ from functools import cache
 
 import numpy as np
 
-from cellwatch_models.detector.cube import SAMPLES, by_part_of_day, filled, median, smoothed, total, typical
+from cellwatch_models.detector.profiling.cube import (
+    SAMPLES,
+    by_part_of_day,
+    filled,
+    median,
+    nan_if_zero,
+    smoothed,
+    total,
+    typical,
+)
 from cellwatch_models.detector.roles import Flags, Floats
 from cellwatch_models.detector.tuning import Tuning
 
@@ -71,12 +80,13 @@ def _weekend_effect(residuals: Floats, spread: Floats, other_days: int, doubt: f
     """The median weekend day's difference by hour, shrunk to nothing where it could be chance."""
     seen = residuals == residuals
     sums, counts = (by_part_of_day(total(part, (3,)), 24) for part in (filled(residuals), seen))
-    by_day = sums / np.where(counts > 0, counts, np.nan)
+    by_day = sums / nan_if_zero(counts)
     effect = filled(_median_by_slot(by_day))
     noise = doubt * spread**2 * (1 / np.maximum(total(counts > 0, SAMPLES), 1) + 1 / other_days)
     local = smoothed(smoothed(effect**2))
     power = (local + (effect**2).mean(axis=-1, keepdims=True)) / 2
-    return effect * np.maximum(1 - noise / np.maximum(power, _TINY * noise), 0)
+    believed: Floats = effect * np.maximum(1 - noise / np.maximum(power, _TINY * noise), 0)
+    return believed
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Learns profiles from history, on whole arrays."""
