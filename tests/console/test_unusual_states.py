@@ -56,3 +56,13 @@ def test_a_damaged_history_does_not_hide_what_broke(service):
     for page in (page_of(service, kind="silent"), service.http.get("/").raise_for_status().text):
         assert f"Cell {SILENT} is not reporting" in page
         assert "Cannot read the history file" in page
+
+
+def test_before_any_model_a_cell_is_found_and_drawn_in_its_records_own_offset(tmp_path):
+    body = "timestamp,cell_id,users\n" + "".join(f"2026-07-01T{hour}:00+02:00,north,{hour}\n" for hour in (10, 11, 12))
+    with serving(tmp_path / "data") as service:
+        service.http.post("/v1/records", content=body, headers={"Content-Type": "text/csv"}).raise_for_status()
+        wait_for(lambda: History(service.data).span(), "the archive")
+        page = service.http.get("/search?q=NOR", follow_redirects=True).text
+    assert "Times in UTC+02:00" in page
+    assert '"x":["2026-07-01 10:00","2026-07-01 11:00","2026-07-01 12:00"],"y":[10.0,11.0,12.0]' in page

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from cellwatch.console.pages import Pages, cell_link, see
 from cellwatch.errors import CellwatchError, InputError, LimitError, NotFoundError
-from cellwatch.operations.cells import cell_frame, latest_time, worst_cells
+from cellwatch.operations.cells import cell_frame, cell_zone, latest_time, worst_cells
 from cellwatch.operations.deployment import Deployment
 from cellwatch.operations.directory import Directory
 from cellwatch.operations.heat import recent_span, stored_heat
@@ -18,6 +18,7 @@ from cellwatch.operations.repeaters import DAYS, repeaters
 from cellwatch.operations.times import to_timestamp
 from cellwatch.reports import panels
 from cellwatch.reports.charts.series import Stretch, kpi_chart
+from cellwatch.reports.zone import Zone
 from cellwatch.store.registry import GroupInfo
 
 _DAY = 86_400
@@ -69,26 +70,30 @@ def add_routes(routes: APIRouter, pages: Pages, directory: Directory) -> None:
         until: Annotated[datetime | None, Query(alias="to")] = None,
     ) -> Response:
         cell_id = cell_id or request.query_params.get("id", "")
-        span, period = _span(pages, since, until, days), pages.period
+        zone, period = Zone(cell_zone(deployment, cell_id)), pages.period
+        span = _span(deployment, zone, since, until, days)
         frame = cell_frame(deployment, [cell_id], *span)
         past = list_incidents(deployment.store, IncidentFilter(cell=cell_id, limit=_INCIDENTS))
         listed = directory.site_of([cell_id])
         if frame.is_empty() and not listed and not past.items and not (since or until):
             raise NotFoundError(f"No cell {cell_id!r} is in the model, the inventory or the latest records.")
 
-        if since is None and len(frame) > 1:
-            span = frame["timestamp"][0], span[1]
-        start, end = map(pages.zone.local, span)
+        step = _step(pages, frame)
+        if len(frame) > 1:
+            first, last = frame["timestamp"][0], frame["timestamp"][-1]
+            span = span[0] if since else first, span[1] if until else max(span[1], last + step)
+        start, end = map(zone.local, span)
         inside = IncidentFilter(cell=cell_id, since=start, until=end)
         shaded = {each.id: each for each in (*list_incidents(deployment.store, inside).items, *past.items)}
         spans = [panels.incident_span(each, period) for each in shaded.values()]
-        stretch = Stretch(frame, *span, _step(pages, frame), pages.zone, spans)
+        stretch = Stretch(frame, *span, step, zone, spans)
         calibration = calibration_of(deployment, frame)
         telling = panels.telling_kpis(stretch, calibration)
         names = [kpi] if kpi in stretch.kpis else stretch.kpis if kpi == _ALL else telling[:_DEFAULT_KPIS]
         return pages.show(
             request,
             "cell.html",
+            zone=zone,
             cell_id=cell_id,
             site=listed.get(cell_id) or frame["site_id"].last(ignore_nulls=True),
             latest=frame.select("timestamp", "level").row(-1) if len(frame) else None,
@@ -113,11 +118,13 @@ def calibration_of(deployment: Deployment, frame: pl.DataFrame) -> GroupInfo | N
     return None
 
 
-def _span(pages: Pages, since: datetime | None, until: datetime | None, days: int) -> tuple[int, int]:
+def _span(
+    deployment: Deployment, zone: Zone, since: datetime | None, until: datetime | None, days: int
+) -> tuple[int, int]:
     if not all(1971 <= time.year < 3000 for time in (since, until) if time):
         raise InputError("Expected times between the years 1971 and 2999.")
-    end = to_timestamp(until, pages.zone.tz) if until else latest_time(pages.deployment)
-    start = to_timestamp(since, pages.zone.tz) if since else end - days * _DAY
+    end = to_timestamp(until, zone.tz) if until else latest_time(deployment)
+    start = to_timestamp(since, zone.tz) if since else end - days * _DAY
     if start >= end:
         raise InputError("Expected the range to start before it ends.")
     if end - start > _MOST_DAYS * _DAY:

@@ -1,7 +1,7 @@
 """One cell over time, and the cells that are always poor."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from cellwatch.incidents.incident import Resolution
 from cellwatch.operations.deployment import Deployment
 from cellwatch.operations.incidents import IncidentFilter, list_incidents
 from cellwatch.operations.times import data_now, network_zone, to_timestamp
+from cellwatch.pipeline.progress import data_clocks
 from cellwatch.records.batch import Batch, kpi_names
 from cellwatch.records.export import iso_timestamps
 from cellwatch.records.merge import merge_records
@@ -86,7 +87,7 @@ def raw_values(batch: Batch, names: Sequence[str]) -> NDArray[np.float32]:
 
 def cell_series(deployment: Deployment, cell_id: str, since: datetime | None, until: datetime | None) -> CellSeries:
     """The last three days up to the data clock, unless a range is given."""
-    zone = network_zone(deployment)
+    zone = cell_zone(deployment, cell_id)
     end = to_timestamp(until, zone) if until else latest_time(deployment)
     start = to_timestamp(since, zone) if since else end - _DEFAULT_DAYS * _DAY
     if end - start > _MOST_DAYS * _DAY and since and until:
@@ -155,9 +156,19 @@ def below_peers(groups: Iterable[GroupModel], limit: int) -> list[PoorCell]:
 
 def latest_time(deployment: Deployment) -> int:
     """The timestamp just past the latest records."""
-    if deployment.active()[0] is None and (span := deployment.history.span()):
+    if not data_clocks(deployment.store) and (span := deployment.history.span()):
         return span[1] + 1
     return to_timestamp(data_now(deployment), network_zone(deployment))
+
+
+def cell_zone(deployment: Deployment, cell_id: str) -> tzinfo | None:
+    """The network's zone. Until records have been scored, only the history can tell their offset."""
+    zone = network_zone(deployment)
+    if zone or data_clocks(deployment.store):
+        return zone
+    start = latest_time(deployment) - _DEFAULT_DAYS * _DAY
+    offset = deployment.history.read(start, cells=[cell_id], kpis=[])["utc_offset"].last(ignore_nulls=True)
+    return timezone(timedelta(seconds=offset)) if isinstance(offset, int) else None
 
 
 def _is_trained(deployment: Deployment, cell_id: str) -> bool:

@@ -54,7 +54,9 @@ def analyse(batch: Batch, settings: Settings, conventions: Conventions, say: Cal
     records = merge_records(snap(records, period))
     start, end = main_span(records, period)
     has_peers = records["cell_id"].n_unique() >= LEAST_PEERS
-    is_short = end - start < _DAY * (_OWN_DAYS if has_peers else _OWN_DAYS_ALONE)
+    # Such as today and the same day last week, which are two days and not eight.
+    length = min(end - start, _DAY * (records["timestamp"] // _DAY).n_unique())
+    is_short = end - start <= _MOST_DAYS // 2 * _DAY and length < _DAY * (_OWN_DAYS if has_peers else _OWN_DAYS_ALONE)
     # Scoring follows a cell's level from its first record, so that is where the model must be right.
     time = pl.col("timestamp")
     early = records.filter(time.is_between(start, end)).filter(time < time.min().over("cell_id") + _MOST_DAYS * _DAY)
@@ -73,8 +75,8 @@ def analyse(batch: Batch, settings: Settings, conventions: Conventions, say: Cal
     except LimitError:
         raise
     except InputError as error:
-        more = f"{duration(end - start)} of records is too little to learn from. Export a day or more."
-        raise TooFewRecordsError(more if is_short and end - start < _DAY else str(error)) from error
+        more = f"{duration(length)} of records is too little to learn from. Export a day or more."
+        raise TooFewRecordsError(more if length < _DAY else str(error)) from error
     clean = scrubbed(early, model)
     if len(early) > len(clean) >= len(early) / 2:
         model = _refitted(fit, clean) or model
@@ -84,7 +86,7 @@ def analyse(batch: Batch, settings: Settings, conventions: Conventions, say: Cal
     if is_short:
         guide = "other cells of its size did" if has_peers else "it did at other times of day"
         caution = (
-            f"{duration(end - start)} is too short to learn each cell's day, so a cell is compared with what {guide}. "
+            f"{duration(length)} is too short to learn each cell's day, so a cell is compared with what {guide}. "
             "Only plain faults show. Two weeks of records find more."
         )
         notes = [f"The model was fitted to a made-up history, in which each cell does what {guide}, at its own level."]

@@ -28,7 +28,7 @@ def stand_in_history(batch: Batch, period: int) -> Iterator[Batch]:
     values = batch[names].gather_every(max(len(batch) // _CATALOGUE_ROWS, 1)).cast(pl.Float32).to_numpy()
     scaled = {kpi.name for kpi in infer_catalogue(names, values, period) if kpi.topic in _WITH_TRAFFIC}
     days = ceil((np.ptp(batch["timestamp"].to_numpy()) + period) / _DAY)
-    count = _COPIES if days == 1 and len(batch) <= _MANY_RECORDS else _COPIES // 2
+    count = _COPIES if len(batch) <= _MANY_RECORDS else _COPIES // 2
     for family in _families(batch):
         for number, copy in enumerate(_copies(family, scaled, count), 1):
             yield copy.with_columns(pl.col("timestamp") - number * days * _DAY)

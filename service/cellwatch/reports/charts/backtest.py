@@ -30,6 +30,6 @@ def _shares(description: str, shares: dict[str, float | None], colours: list[str
         "cliponaxis": False,
         "hoverinfo": "skip",
     }
-    x = {"range": [0, 1.12], "tickformat": ".0%", "dtick": 0.25, "showgrid": True, "showline": False}
+    x = {"range": [0, 1.2], "visible": False}
     y = {"type": "category", "autorange": "reversed", "showgrid": False, "nticks": 0, "ticklabelstandoff": 6}
     return make_figure(description, [bars], x, y)

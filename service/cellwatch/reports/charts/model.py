@@ -67,7 +67,7 @@ def model_views(group: GroupModel, kpi: int, sample: Judged | None, zone: Zone) 
         View(by_hour, _BOXES, _boxes(by_hour, hours(sample.rows), values, _HOURS)),
         View(
             "Log-likelihood of each record",
-            f"Lower is stranger; the lowest, and cells out of service, are at the foot. Times are in {zone.label}.",
+            f"Lower is stranger, and the axis is cut off below. In {zone.label}.",
             _likelihoods(sample, group.detector.summary, zone),
         ),
         shares,

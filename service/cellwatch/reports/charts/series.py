@@ -24,7 +24,7 @@ from cellwatch_models.detector import Summary
 
 _MOST_POINTS, _CROWDED = 1_500, 400
 _MOST_SHADES = 100
-_SCORE_HEADROOM = 3
+_SCORE_HEADROOM = 4
 _TIME = pl.col("timestamp")
 
 
