@@ -94,7 +94,7 @@ def test_an_operator_can_accept_a_change_at_once(change):
 @pytest.mark.parametrize("period", [900, 3600])
 @pytest.mark.parametrize("size", [0.2, 1, 8])
 def test_a_new_cell_learns_for_two_days_and_is_then_watched(period, size):
-    batch, detector = healthy(period)
+    _, detector = healthy(period)
     new = network(1, 24, period, seed=9).filter(DAY >= 14.5).with_columns(cell_id=pl.lit("c9"))
     # Its own size, radio conditions, and an evening peak that the network does not have.
     new = scaled(changed(new, True, cqi=pl.col("cqi") - 3, rssi_dbm=pl.col("rssi_dbm") + 8), True, size)

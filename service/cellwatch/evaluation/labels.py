@@ -38,11 +38,11 @@ def read_labels(path: Path, options: ReadOptions, cells: pl.Series) -> pl.DataFr
 
 
 def _times(table: pl.DataFrame, column: str, path: Path, options: ReadOptions) -> pl.DataFrame:
-    as_records = table.select("cell_id", timestamp=column, row=pl.int_range(pl.len()))
+    as_records = table.select("cell_id", timestamp=column, label_number=pl.int_range(pl.len()))
     reading = options.reading.model_copy(update=dict.fromkeys(("time_column", "cell_column", "site_column")))
     parsed = read_body(as_records.write_csv().encode(), "text/csv", None, replace(options, reading=reading))
     if parsed.errors:
         raise InputError(
             f"Cannot read the {column} in row {parsed.errors[0].row} of {path}: {parsed.errors[0].message}"
         )
-    return parsed.batch.sort("row")
+    return parsed.batch.sort("label_number")

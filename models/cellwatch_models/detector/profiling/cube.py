@@ -133,4 +133,4 @@ def by_part_of_day(values: Floats, parts: int) -> Floats:
 def smoothed(values: NDArray[Any], share: float = 0.5) -> NDArray[Any]:
     """Each time of day gives `share` of its weight to its two neighbours."""
     neighbours = np.concatenate([values[..., -1:], values, values[..., :1]], axis=-1)
-    return (1 - share) * values + share / 2 * (neighbours[..., 2:] + neighbours[..., :-2])
+    return np.asarray((1 - share) * values + share / 2 * (neighbours[..., 2:] + neighbours[..., :-2]))

@@ -54,7 +54,7 @@ def fit_traffic_spread(traffic: Floats, centres: Centres, weights: Floats, tunin
     )
     prior = 0.4 * tuning.hourly_prior
     spread: Floats = np.maximum(np.sqrt((sums + prior * usual) / (counts + prior)), LEAST_TRAFFIC_SPREAD)[:, :, 0, 0]
-    return np.hypot(spread, tuning.timing * _steepness(centres, weights)).astype(np.float32)
+    return np.asarray(np.hypot(spread, tuning.timing * _steepness(centres, weights)), np.float32)
 
 
 def _steepness(centres: Centres, weights: Floats) -> Floats:
