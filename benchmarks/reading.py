@@ -8,7 +8,6 @@ import gzip
 import io
 import json
 import multiprocessing
-import resource
 import tempfile
 import time
 from collections.abc import Callable
@@ -140,6 +139,12 @@ def bodies(only: str) -> None:
             print(f"{name:24}{rates[0]:12,.0f}{rates[1]:12,.0f}{alone:>14}", flush=True)
 
 
+def peak_megabytes() -> int:
+    """From Linux's /proc, since getrusage would report the parent's peak."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) // 1024
+
+
 def read_file(path: Path, way: str) -> tuple[float, int]:
     start = cpu_time()
     if way == "Polars":
@@ -149,7 +154,7 @@ def read_file(path: Path, way: str) -> tuple[float, int]:
     else:
         for _ in iter_files([path], ReadOptions()):
             pass
-    return cpu_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    return cpu_time() - start, peak_megabytes()
 
 
 def write_file(path: Path, count: int) -> None:

@@ -256,3 +256,13 @@ def test_a_time_beyond_any_calendar_costs_only_its_row():
         {"timestamp": pl.Series([2**62, 1773411300000]).cast(pl.Datetime("ms")), "cell_id": "A", "x": 1}
     )
     assert faults(body(written(frame.write_parquet), limits={"unpacked_bytes": 10_000})) == [(1, "bad_time")]
+
+
+@pytest.mark.parametrize("size", [900, 2000, 5000])
+def test_a_long_array_is_read_in_parts_that_lose_nothing(monkeypatch, size):
+    content = json.dumps([*OBJECTS * 25, {"timestamp": "2026-03-13"}])
+    whole = body(content)
+    monkeypatch.setattr("cellwatch.records.formats.json_rows._BYTES_AT_ONCE", size)
+    parts = body(content)
+    assert_frame_equal(parts.batch, whole.batch)
+    assert faults(parts) == [(101, "missing_cell")]

@@ -85,10 +85,10 @@ class NumberReader:
         for mark, count in odd.filter(is_missing).alias("mark").value_counts().sort("mark").head(20).rows():
             if mark.strip():
                 self.table.account.missing[quoted(mark)] += count
-        places = places.filter(~is_missing).to_numpy()
-        ends = places.searchsorted([height * (index + 1) for index in range(len(texts))])
+        unread = places.filter(~is_missing).to_numpy()
+        ends = unread.searchsorted([height * (index + 1) for index in range(len(texts))])
         read = {}
-        for index, (column, own) in enumerate(zip(texts, np.split(places, ends[:-1]), strict=True)):
+        for index, (column, own) in enumerate(zip(texts, np.split(unread, ends[:-1]), strict=True)):
             cast = values.slice(index * height, height).alias(column.name)
             read[column.name] = (
                 self._mended(column, cast, pl.Series(own - index * height)) if len(own) else _from_numbers(cast)

@@ -1,6 +1,7 @@
 """JSON and NDJSON. Rows that are all alike are decoded straight into typed fields; the rest go through dicts."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,12 +16,12 @@ from cellwatch.errors import InputError, LimitError
 from cellwatch.records.allowance import Allowance
 from cellwatch.records.batch import IDENTITY
 from cellwatch.records.formats.table import Table, with_kpis
-from cellwatch.records.formats.text import BLOCK_BYTES, count_of, whole_lines
+from cellwatch.records.formats.text import count_of, whole_lines
 from cellwatch.records.parsed import quoted
 from cellwatch.records.vocabulary import role_of
 
 _FIRST_ROW_BYTES = 8192
-_ROWS_AT_ONCE = 50_000
+_BYTES_AT_ONCE = 4 << 20
 _NESTED = "kpis"
 _LINE_OF_JSON = re.compile(rb"\s*+\{[^\r\n]*+[\r\n]\s*+\{")
 _LINE_BETWEEN = re.compile(rb"\}[ \t\r]*+\n\s*+\{")
@@ -54,7 +55,7 @@ def _check_size(text: bytes, allowance: Allowance) -> None:
 def _parts(text: bytes, allowance: Allowance) -> Iterator[bytes]:
     """A long array in several, so that only some of its rows are ever Python objects."""
     _check_size(text, allowance)
-    if len(text) <= BLOCK_BYTES or not text.startswith(b"["):
+    if len(text) < 2 * _BYTES_AT_ONCE or not text.startswith(b"["):
         yield text
         return
     if not re.match(rb"\[\s*\{", text):
@@ -65,8 +66,11 @@ def _parts(text: bytes, allowance: Allowance) -> Iterator[bytes]:
         yield text
         return
     allowance.check_table(len(rows), 0)
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        yield b"[" + b",".join(rows[start : start + _ROWS_AT_ONCE]) + b"]"
+    step = math.ceil(len(rows) / (len(text) // _BYTES_AT_ONCE))
+    # The last part takes the remainder, so that a few bad rows at the end are not a table of their own.
+    starts = range(0, len(rows) - step + 1, step)
+    for start in starts:
+        yield b"[" + b",".join(rows[start : None if start == starts[-1] else start + step]) + b"]"
 
 
 def _alike(text: bytes, allowance: Allowance, *, lines: bool) -> Table | None:
