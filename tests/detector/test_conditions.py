@@ -123,3 +123,9 @@ def test_a_dead_cell_stays_dead_through_the_hours_it_would_have_slept():
     dead = during(14, 20, 16)
     result = run(asleep(network(), (OURS & (HOUR < 5)) | dead))
     assert result(dead, "condition") == [Condition.SLEEPING] * 16
+
+
+def test_a_cell_that_sleeps_at_times_is_still_missed_when_it_stops_under_load():
+    batch = scaled(network(), during(2, 11) | during(8, 11), 0.2)
+    result = run(asleep(batch, during(2, 12, 2) | during(8, 12, 2) | during(14, 12, 2)))
+    assert result(during(14, 12, 2), "condition") == [Condition.SLEEPING] * 2

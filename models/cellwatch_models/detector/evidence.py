@@ -11,11 +11,12 @@ from cellwatch_models.detector.roles import Doubles, Floats, Integers
 from cellwatch_models.detector.tails import Tail, as_if_complete, surprise_of
 from cellwatch_models.detector.tracking.directions import N_TESTS, OTHER_HOUR, QUALITY, TRAFFIC, WORST_KPI
 from cellwatch_models.detector.tracking.memory import EVIDENCE, LAST_SURPRISE
+from cellwatch_models.detector.tracking.residuals import clip
 from cellwatch_models.detector.tuning import Tuning
 
 _USUAL_SURPRISE = 1.2
 _FAR = 6.0
-_GRAVE = 9.0
+_NOTABLE = 4.0
 _MOST_CARRIED = 10.0
 _DEGREES_OF_FREEDOM = 8.0
 
@@ -86,9 +87,9 @@ def _compile(digest: int) -> Callable[..., None]:
 
             fade = usual_fade if judged.gaps[i] < 1.01 * hours else math.exp(-judged.gaps[i] / tuning.evidence_hours)
             largest = max(out[0, i], out[1, i], out[2, i], out[3, i])
-            if memory[LAST_SURPRISE] > max(_GRAVE, 2.5 * largest):
-                # The surprise has collapsed: the fault is over, and says nothing more of this record.
-                fade = 0.0
+            if memory[LAST_SURPRISE] > _NOTABLE:
+                # When the surprise collapses the fault is over, and says nothing more of this record.
+                fade *= clip((largest / memory[LAST_SURPRISE] - 0.37) / 0.3, 0.0, 1.0)
             memory[LAST_SURPRISE] = largest
             for test in range(N_TESTS):
                 surprise = out[test, i]

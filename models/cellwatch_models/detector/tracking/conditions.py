@@ -11,6 +11,7 @@ from cellwatch_models.detector.tracking.memory import (
     EMPTY_RUN,
     EMPTY_SHARE,
     IDLE_HOURS,
+    LAST_LOAD,
     LOSS_ACCEPTED,
     LOST,
     TRIAL_IDLE_HOURS,
@@ -21,6 +22,7 @@ from cellwatch_models.detector.tracking.residuals import Moment, Work, root, unr
 SERVING, OUTAGE, SLEEPING, PLANNED = (int(condition) for condition in Condition)
 RESTING = 4
 """Without service, as the cell often is at this hour. It is reported as serving, and nothing is judged or learned."""
+_BUSY = 0.8
 _NO_LOAD = 0.004
 _BEYOND_CHANCE = 13.0
 """Nats: about one record in half a million."""
@@ -40,6 +42,8 @@ def diagnose(
     idle, unsure = _is_idle(at, values, memory, roles, work)
     is_down = down >= habits.DOWN_SHARE
     scalars = memory.scalars
+    was_busy = scalars[LAST_LOAD] > _BUSY and expected_load > _BUSY and at.gap < 1.5 * at.hours
+    scalars[LAST_LOAD] = 0.0 if unsure else load
 
     lost_traffic = 1.0 if idle or unsure else 1 - load / expected_load if work.z[len(values)] < -2 else 0.0
     # Counters time whole seconds of a period, while traffic comes unevenly: allow twice the loss.
@@ -58,6 +62,9 @@ def diagnose(
         scalars[IDLE_HOURS] = int(scalars[IDLE_HOURS]) | near
         return SERVING
     habit = profiles.habit[at.cell, habits.DOWN if is_down else habits.IDLE, at.weekend, at.hour]
+    # A cell that sleeps now and then does so at low load.
+    if was_busy and habit == habits.AT_TIMES and not is_down:
+        habit = habits.NEVER
     if int(scalars[IDLE_HOURS]) >> at.hour & 1 and not (is_down and learning):
         habit = habits.OFTEN
     if not is_down and not _expects_traffic(memory, roles, work):

@@ -15,7 +15,7 @@ from cellwatch_models.detector.tracking.residuals import Moment, Work
 from cellwatch_models.detector.tuning import Tuning
 
 TRAFFIC, WORST_KPI, QUALITY, OTHER_HOUR, N_TESTS = range(5)
-_QUALITY_ALONE = 0.7
+_QUALITY_ALONE = 0.8
 _EITHER_WAY_ALONE = 0.4
 
 

@@ -13,6 +13,7 @@ from cellwatch_models.detector.roles import Floats, Integers
     LAST_SECOND,
     HOURS_SEEN,
     OTHER_DAY,  # The evidence, in nats, that today is of the other type than the calendar says
+    LAST_LOAD,  # The last record's traffic against the level
     LOST,  # The condition, while service is lost
     LOSS_ACCEPTED,  # 1 while having no service is the cell's baseline
     EMPTY_RUN,  # Records in a row with nothing on traffic
@@ -28,7 +29,7 @@ from cellwatch_models.detector.roles import Floats, Integers
     USUAL_SIZE,  # Its mean size on the first of the stable days
     LAST_SURPRISE,
     EVIDENCE,  # The first of four, one for each test
-) = range(19)
+) = range(20)
 N_SCALARS = EVIDENCE + 4
 SETTLED = 1e6
 
