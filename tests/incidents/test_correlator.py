@@ -1,6 +1,7 @@
 """A short series per cell in, incidents out.
 
-A character is a period: . normal, ~ lingering, w warning, C critical, Z sleeping, O outage, space absent.
+A character is a period: . normal, ~ lingering, w warning, C critical, Z sleeping, O outage, space absent. In a slump of
+traffic: - still within the usual, d a dip, D a deep dip, Q a fault of quality. _ is normal at an hour of little load.
 """
 
 import json
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 from cellwatch.config.incidents import IncidentPolicy
 from cellwatch.incidents import snapshot
 from cellwatch.incidents.correlator import Correlator
-from cellwatch.incidents.findings import REPORT, Finding, Findings, Period
+from cellwatch.incidents.findings import REPORT, Driver, Finding, Findings, Period
 from cellwatch.incidents.incident import Kind
 from cellwatch.incidents.roster import GroupInfo, Lineup, Place
 
@@ -23,9 +24,13 @@ FINDINGS = {
     "w": Finding(Kind.ANOMALY, False, 8.0, size=1.0, harm=0.5),
     "C": Finding(Kind.ANOMALY, True, 20.0, size=1.0, harm=0.5),
     "c": Finding(Kind.ANOMALY, True, 20.0, size=0.01, harm=0.5),
-    "Z": Finding(Kind.SLEEPING, True, 30.0, size=1.0, harm=1.0),
-    "O": Finding(Kind.OUTAGE, True, 30.0, size=1.0, harm=1.0),
+    "Z": Finding(Kind.SLEEPING, True, 30.0, size=1.0, harm=1.0, faulty=True),
+    "O": Finding(Kind.OUTAGE, True, 30.0, size=1.0, harm=1.0, faulty=True),
+    "d": Finding(Kind.ANOMALY, True, 20.0, size=1.0, harm=0.4, ratio=0.6),
+    "D": Finding(Kind.ANOMALY, True, 20.0, size=1.0, harm=0.9, ratio=0.1),
+    "Q": Finding(Kind.ANOMALY, True, 20.0, (Driver("drops", 9, 1, 0, 2),), size=1.0, harm=0.25, faulty=True),
 }
+LOADS = {"-": (0.7, 1), "d": (0.6, 1), "D": (0.1, 1), "Z": (0, 1), "O": (0, 1), "_": (0.1, 0.1)}
 
 
 def correlator_for(cells, places=None):
@@ -40,7 +45,9 @@ def findings_of(marks):
     """From (period, cell, character)."""
     marks = sorted(marks)
     times = sorted({period for period, _, _ in marks})
-    reports = np.array([(n, 1, mark == "~", False, np.nan, np.nan) for n, (_, _, mark) in enumerate(marks)], REPORT)
+    reports = np.array(
+        [(n, 1, mark == "~", False, *LOADS.get(mark, (1, 1))) for n, (_, _, mark) in enumerate(marks)], REPORT
+    )
     ends = [sum(period <= time for period, _, _ in marks) for time in times]
     found = [(n, FINDINGS[mark]) for n, (_, _, mark) in enumerate(marks) if mark in FINDINGS]
     return Findings(
@@ -97,6 +104,13 @@ def network(length, sites=20, **series):
         (".  .", []),
         (".   .", [(1, "silent", "warning", 4)]),
         (".O     ...", [(1, "outage", "critical", 7)]),
+        (".w....OO...", [(1, "anomaly", "warning", 2), (6, "outage", "critical", 8)]),
+        (".D....ZZ........", [(1, "sleeping", "critical", 8)]),
+        (".QQ___", [(1, "anomaly", "critical", 3)]),
+        (("Q" * 60 + "_" * 36) * 3 + "...", [(0, "anomaly", "critical", 252)]),
+        (("Q" * 40 + "." * 56) * 3, [(0, "anomaly", "critical", None)]),
+        (("Q" * 40 + "." * 56) * 3 + "." * 24, [(0, "anomaly", "critical", 232)]),
+        ("Q" * 40 + "." * 20 + "d...", [(0, "anomaly", "critical", 40), (60, "anomaly", "critical", 61)]),
     ],
 )
 def test_one_cell(text, expected):
@@ -117,11 +131,67 @@ def test_one_cell(text, expected):
             {f"s{n}{x}": "." * (1 + n // 2) + "OOOO" for n in range(6) for x in "ab"},
             [(2, "area", "critical", "main", 12, 7)],
         ),
+        (
+            {"s0a": "...O", "s0b": ".www"},
+            [(1, "anomaly", "warning", "s0b", 1, 4), (3, "outage", "critical", "s0a", 1, 4)],
+        ),
+        ({"s0a": ".QQQOO", "s0b": "....OO", "s0c": "....OO"}, [(4, "site", "critical", "s0", 3, 6)]),
     ],
-    ids=["site", "third cell joins", "silent site", "two sites", "area", "spreading storm"],
+    ids=[
+        "site",
+        "third cell joins",
+        "silent site",
+        "two sites",
+        "area",
+        "spreading storm",
+        "stray warning",
+        "earlier trouble",
+    ],
 )
 def test_cells_together(series, expected):
     assert run(network(20, **series)) == expected
+
+
+def everywhere(text, sites=20, **series):
+    return dict.fromkeys(network(0, sites), text) | {cell: own + text[len(own) :] for cell, own in series.items()}
+
+
+@pytest.mark.parametrize("sites", [2, 4, 20])
+def test_a_holiday_that_tips_over_only_some_cells_by_day_is_one_warning(sites):
+    days = ("-" * 40 + "." * 56) * 3 + "." * 40
+    series = everywhere(days, sites, s0a="--dd", s0b=days[:30] + "dd", s1a=days[:100] + "d", s1c=days[:200] + "d")
+    assert run(series) == [(2, "area", "warning", "main", 4, 201)]
+
+
+@pytest.mark.parametrize(("mark", "kind"), [("O", "outage"), ("Z", "sleeping"), ("Q", "anomaly")])
+def test_a_fault_in_a_holiday_is_its_own_incident_and_ends_on_time(mark, kind):
+    assert run(everywhere("d" * 40, s0a="d" * 20 + mark * 2)) == [
+        (0, "area", "warning", "main", 60, None),
+        (20, kind, "critical", "s0a", 1, 22),
+    ]
+
+
+def test_a_storm_and_a_deep_dip_after_a_holiday_are_new_incidents():
+    holiday = "d" * 40 + "." * 30
+    series = everywhere(holiday, **{f"s{n}a": holiday[:50] + "OO" for n in range(8)}, s9a=holiday[:64] + "DD")
+    assert run(series) == [
+        (0, "area", "warning", "main", 60, None),
+        (50, "area", "critical", "main", 8, 52),
+        (64, "anomaly", "critical", "s9a", 1, 66),
+    ]
+
+
+def test_a_storms_last_straggler_does_not_swallow_a_new_outage():
+    series = {f"s{n}a": ".OO" for n in range(8)} | {"s0a": "." + "O" * 39, "s1b": "." * 30 + "OO"}
+    assert run(network(40, **series)) == [
+        (1, "area", "critical", "main", 8, None),
+        (30, "outage", "critical", "s1b", 1, 32),
+    ]
+
+
+def test_a_slump_at_the_larger_of_two_sites_is_that_sites_incident():
+    series = {f"big{x}": ".dd..." for x in "abcdefgh"} | {f"small{x}": "......" for x in "abc"}
+    assert run(series) == [(1, "site", "critical", "big", 8, 3)]
 
 
 def test_a_storm_in_one_region_is_that_regions_incident():
@@ -139,19 +209,26 @@ def test_a_lone_cells_record_far_ahead_moves_nothing():
     assert run({"s0a": ""}, marks) == [(2, "anomaly", "warning", "s0a", 1, 3)]
 
 
+def test_strays_far_ahead_move_nothing_though_they_are_scored_again():
+    strays = [(n, "s0a", "C") for n in (400, 500, 700)]
+    marks = [strays, *([(n, "s0a", mark), *strays] for n, mark in enumerate("...w...", 40))]
+    assert run({"s0a": ""}, marks) == [(43, "anomaly", "warning", "s0a", 1, 44)]
+
+
 def test_a_gap_of_years_is_one_feed_incident():
     marks = [(n, f"s0{x}", ".") for n in (0, 1, 200_000, 200_001) for x in "abc"]
     assert run(network(0, sites=1), [marks]) == [(2, "feed", "critical", "main", 3, 200_000)]
 
 
-RUNS = st.lists(st.tuples(st.sampled_from("....~wCZO "), st.integers(1, 6)), max_size=8)
+RUNS = st.lists(st.tuples(st.sampled_from("....~wCZOdDQ-_ "), st.integers(1, 6)), max_size=8)
 
 
 @given(st.lists(RUNS, min_size=9, max_size=9), st.integers(0, 10**6), st.integers(1, 80), st.integers(0, 12))
 def test_order_batches_and_restarts_change_no_incident(troubles, seed, size, disorder):
     cells = ["s0a", "s0b", "s0c", "s1a", "s1b", "s2a", "s3a", "s4a", "s5a"]
     texts = ["".join(mark * length for mark, length in runs) for runs in troubles]
-    series, rng = network(50, sites=8, **dict(zip(cells, texts, strict=True))), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+    series = everywhere("".join(rng.choice(list("...-d"), 5).repeat(10)), 8, **dict(zip(cells, texts, strict=True)))
     marks = sorted(marks_of(series), key=lambda mark: mark[0] + rng.uniform(0, disorder))
     batches = [marks[start : start + size] for start in range(0, len(marks), size)]
     assert run(series, batches, restarts=set(rng.integers(0, len(batches), 3))) == run(series)

@@ -4,12 +4,25 @@ import polars as pl
 import pytest
 
 from cellwatch.config.settings import Settings
+from cellwatch.pipeline.replay import replay
 from cellwatch.records.batch import kpi_names
 from cellwatch.records.conventions import Conventions
 from cellwatch.scoring import newcomers
 from cellwatch.store.registry import Registry
 from cellwatch.training.fit import fit_model
-from tests.support.network import DAY, NETWORK, NOON, between, busy_cell, iso, records, sites, time_of, with_fault
+from tests.support.network import (
+    DAY,
+    NETWORK,
+    NOON,
+    between,
+    busy_cell,
+    iso,
+    model,
+    records,
+    sites,
+    time_of,
+    with_fault,
+)
 
 CELL = pl.col("cell_id")
 QUIET = {"warnings_per_day": 0.002, "criticals_per_day": 0.001}
@@ -62,7 +75,7 @@ def test_a_storm_is_one_page(stages):
 def test_a_holiday_is_one_incident_at_most_and_hides_no_outage(stages):
     day = scaled(records(0, DAY + 24), during(0, DAY), 0.4)
     stages.post(with_fault(day, "outage", [busy_cell()], NOON + 20, NOON + 24))
-    assert sorted(incident.kind for incident in stages.incidents()) in (["area", "outage"], ["outage"])
+    assert sorted(incident.kind for incident in stages.incidents()) == ["area", "outage"]
 
 
 def test_an_outage_pages_unless_energy_saving_explains_it(start, tmp_path):
@@ -86,6 +99,32 @@ def test_a_sleeping_cell_whose_siblings_take_over_is_a_warning(stages):
     [incident] = stages.incidents()
     assert (incident.kind, incident.severity, incident.cells) == ("sleeping", "warning", [asleep])
     assert "taken over" in incident.summary
+
+
+def test_a_busy_hour_at_a_large_site_is_not_taken_for_a_takeover(start, tmp_path):
+    inventory = tmp_path / "inventory.csv"
+    NETWORK.cells.select("cell_id", site_id=pl.lit("ONE")).write_csv(inventory)
+    stages = start(inventory=inventory)
+    day = scaled(records(NOON - 2, NOON + 2), during(NOON, NOON + 2), 1.25)
+    stages.stream(with_fault(day, "sleeping", [busy_cell()], NOON, NOON + 2))
+    assert [(incident.kind, incident.severity) for incident in stages.incidents()] == [("sleeping", "critical")]
+
+
+def test_an_access_fault_is_critical_though_retries_look_like_a_surge():
+    hit = (busy_cell() == CELL) & during(NOON, NOON + 6)
+    day = records(NOON - 2, NOON + 6).with_columns(
+        pl.col("rrc_attempts") * pl.when(hit).then(30).otherwise(1),
+        pl.col("rrc_success_rate") * pl.when(hit).then(0.8).otherwise(1),
+    )
+    [incident] = replay(model(), day, Settings()).incidents
+    assert incident.severity == "critical"
+    assert all(not kpi.usual_range[0] <= kpi.observed <= kpi.usual_range[1] for kpi in incident.kpis)
+
+
+def test_a_summary_says_when_a_troubled_cell_went_down():
+    day = with_fault(records(NOON - 2, NOON + 8), "drops", [busy_cell()], NOON, NOON + 6)
+    [incident] = replay(model(), with_fault(day, "outage", [busy_cell()], NOON + 6, NOON + 8), Settings()).incidents
+    assert "is down since 2026-03-18 13:30, and has been abnormal since 2026-03-18 12:" in incident.summary
 
 
 def test_a_surge_hurts_nobody_and_is_never_critical(stages):

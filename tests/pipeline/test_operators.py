@@ -68,6 +68,15 @@ def test_a_window_for_another_cell_or_a_holiday_does_not_silence_an_outage(stage
     assert [incident.planned for incident in stages.incidents(kind="anomaly")] == ["holiday"]
 
 
+def test_a_holiday_whose_traffic_returns_late_pages_nobody(stages):
+    window(stages, 0, NOON + 4, kind="holiday")
+    stages.stream(
+        records(NOON, NOON + 8).with_columns(pl.col("^.*(users|volume_mb|attempts|prb_used)$") * 0.2), pausing=True
+    )
+    assert [(incident.kind, incident.planned) for incident in stages.incidents()] == [("area", "holiday")]
+    assert stages.pages() == []
+
+
 def test_a_window_after_the_fact_marks_past_incidents_and_can_be_deleted(stages):
     stages.stream(outage(NOON, NOON + 2, NOON + 40))
     added = window(stages, NOON, NOON + 2, cells=[busy_cell()])

@@ -41,7 +41,9 @@ def reaches(
     ahead = (time - clock) // length
     if has_half(facts[time], established):
         is_lone = len(facts[time].reports) == 1 and ahead > _RUN
-        return not is_lone or sum(clock < other <= time for other in facts) >= _RUN
+        # A one-cell network leaps only once further records close by bear the first one out.
+        since = max(clock, time - max(lateness, _RUN) * length)
+        return not is_lone or sum(since < other <= time for other in facts) >= _RUN
 
     run = [facts.get(time - back * length) for back in range(_RUN)]
     if None in run:

@@ -1,7 +1,7 @@
 """A case in the words and figures that on-call reads."""
 
 from cellwatch.incidents.case import Case, Scope
-from cellwatch.incidents.findings import Driver, Finding
+from cellwatch.incidents.findings import Driver, Finding, Period
 from cellwatch.incidents.incident import Deviation, Impact, Incident, Kind, Severity
 from cellwatch.incidents.ledger import Entry
 from cellwatch.incidents.roster import GroupInfo, Place, Roster
@@ -69,12 +69,13 @@ def explain(driver: Driver) -> str:
 
 
 def _summary(case: Case, group: GroupInfo, place: Place, impact: Impact) -> str:
-    since = f"since {case.started.as_datetime():%Y-%m-%d %H:%M%z}"
-    sentences = [f"{_headline(case, group, place)} {since}{_evidence(case.worst)}"]
+    sentences = [f"{_headline(case, group, place)} {_since(case.started)}{_evidence(case.worst)}"]
     if case.is_covered:
         sentences.append("Its site's other cells have taken over the traffic")
     if case.key.scope not in (Scope.CELL, Scope.FEED) and 0 < case.affected < len(case.cells):
         sentences.append(f"{case.affected:,} still affected")
+    if case.recurring and case.is_open and case.quiet:
+        sentences.append("Normal for now, but it may return with the busy hours")
     losses = [f"up to {number(impact.users_lost, 2)} users"] if impact.users_lost >= 1 else []
     if impact.traffic_lost > 0:
         losses.append(f"{number(impact.traffic_lost)} {impact.traffic_kpi}")
@@ -86,14 +87,22 @@ def _summary(case: Case, group: GroupInfo, place: Place, impact: Impact) -> str:
 def _headline(case: Case, group: GroupInfo, place: Place) -> str:
     scope, subject = case.key
     if scope is Scope.CELL:
-        return f"Cell {subject}{f' at site {place.site}' if place.site else ''} {_CELL_STATES[case.kind]}"
+        cell = f"Cell {subject}{f' at site {place.site}' if place.site else ''} {_CELL_STATES[case.kind]}"
+        return cell if case.worsened == case.started else f"{cell} {_since(case.worsened)}, and has been abnormal"
     if scope is Scope.FEED:
         return f"Feed {group.name}: no records from {case.affected:,} of {case.out_of:,} cells"
-    where = {Scope.SITE: f"Site {subject}", Scope.REGION: f"Region {subject}", Scope.NETWORK: "Network"}[scope]
-    state = "abnormal"
-    if case.down:
-        state = "not reporting" if case.worst and case.worst.kind is Kind.SILENT else "out of service"
-    return f"{where}: {len(case.cells):,} of {max(case.out_of, len(case.cells)):,} cells {state}"
+    where = {Scope.SITE: f"Site {subject}", Scope.REGION: f"Region {subject}"}.get(scope, "Network")
+    cells = f"{where}: {len(case.cells):,} of {max(case.out_of, len(case.cells)):,} cells"
+    if not case.down:
+        return f"{cells} {'with unusual traffic' if scope is Scope.DEMAND else 'abnormal'}"
+    state = "not reporting" if case.worst and case.worst.kind is Kind.SILENT else "out of service"
+    if len(case.cells_down) < len(case.cells):
+        return f"{cells} abnormal, {len(case.cells_down):,} of them {state}"
+    return f"{cells} {state}"
+
+
+def _since(period: Period) -> str:
+    return f"since {period.as_datetime():%Y-%m-%d %H:%M%z}"
 
 
 def _evidence(finding: Finding | None) -> str:

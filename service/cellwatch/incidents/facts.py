@@ -27,6 +27,9 @@ class Facts:
             for cell in np.intersect1d(list(self.findings), reports["cell"]).tolist():
                 del self.findings[cell]
         self.findings |= findings
+        if not len(self.reports) and len(reports) == 1:  # A one-cell network comes here for every record.
+            self.reports = reports.copy()
+            return
         both = np.concatenate([self.reports.view(OPAQUE_REPORT), reports.view(OPAQUE_REPORT)])
         cells = both.view(REPORT)["cell"]
         order = np.argsort(cells, kind="stable")

@@ -54,8 +54,7 @@ class Driver(NamedTuple):
     high: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(NamedTuple):
     """Something wrong with one cell in one period."""
 
     kind: Kind
@@ -71,9 +70,21 @@ class Finding:
     """The share of its service that is lost or degraded. Zero for a surge."""
     users_lost: float = 0.0
     traffic_lost: float = 0.0
-    surge: bool = False
+    ratio: float | None = None
+    """Observed over expected, if traffic is what is unusual."""
+    faulty: bool = False
+    """The cell is down, past a limit or clearly worse in quality, which no change of demand explains."""
     limit: str | None = None
     """The operator's limit that was passed, in words."""
+
+    @property
+    def is_surge(self) -> bool:
+        return (self.ratio or 0) > 1 and not self.harm
+
+    def resembles(self, other: "Finding") -> bool:
+        if self.ratio is not None and other.ratio is not None:
+            return (self.ratio > 1) == (other.ratio > 1)
+        return any(lead.name == driver.name for lead in self.drivers[:1] for driver in other.drivers)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,150 +1,138 @@
 """Cells that fail together are one problem: a site's, a region's or the network's."""
 
 from collections import Counter
-from dataclasses import replace
 
 from cellwatch.config.incidents import IncidentPolicy
-from cellwatch.incidents import case as machine
-from cellwatch.incidents.case import Case, Cost, Key, Scope
+from cellwatch.incidents.case import DEMAND, NETWORK, OVERNIGHT, Case, Key, Scope
 from cellwatch.incidents.findings import Period
-from cellwatch.incidents.incident import Kind, Resolution
 from cellwatch.incidents.roster import Place, Roster
+from cellwatch.incidents.summing import is_widespread
+from cellwatch.incidents.tide import Tide
 
 _TOGETHER = 6 * 3600
 """Problems that began further apart than this are not one event, unless they have taken one site's cells down."""
 _SPREADING = 2 * 3600
-"""For this long, an area that is down takes in any cell that fails. After that only its own sites' cells."""
-_WIDTH = {Scope.CELL: 0, Scope.SITE: 1, Scope.REGION: 2, Scope.NETWORK: 3}
+"""For this long, an area takes in any cell that fails like its own."""
+_WIDTH = {Scope.SITE: 1, Scope.REGION: 2, Scope.DEMAND: 3, Scope.NETWORK: 4}
 
 
-def gather(
-    cases: dict[Key, Case], before: dict[Key, Case], period: Period, roster: Roster, policy: IncidentPolicy
-) -> None:
-    """Put cells' cases under wider ones, widest first, and bring those up to date."""
-    bad = [key for key, case in cases.items() if key.scope is Scope.CELL and case.is_open and not case.quiet]
-    if len(bad) > 1 or any(key.scope is not Scope.CELL for key in cases):
-        gathering = _Gathering(cases, period, roster, policy, bad)
-        for scope in (Scope.NETWORK, Scope.REGION, Scope.SITE):
-            gathering.recruit(scope)
-        gathering.sum_up(before)
+class Gathering:
+    """Gives cells' cases their parents, in place."""
 
-
-class _Gathering:
     def __init__(
-        self, cases: dict[Key, Case], period: Period, roster: Roster, policy: IncidentPolicy, bad: list[Key]
+        self, cases: dict[Key, Case], period: Period, tide: Tide, roster: Roster, policy: IncidentPolicy
     ) -> None:
-        self._cases, self._period, self._roster, self._policy = cases, period, roster, policy
-        self._places = {key: roster.place(key.subject) for key in bad}
-        self._absorbed_by: dict[Key, Key] = {}
+        self._cases, self._now, self._tide, self._roster, self._policy = cases, period.timestamp, tide, roster, policy
+        self._places = {
+            key: roster.place(key.subject)
+            for key, case in cases.items()
+            if key.scope is Scope.CELL and case.is_open and not case.quiet and case.parent != NETWORK
+        }
 
-    def recruit(self, scope: Scope) -> None:
-        pools: dict[Key, list[Case]] = {}
+    def gather(self) -> dict[Key, Key]:
+        """Widest first. Returns the wider cases that lost cells, each with the case that took them."""
+        absorbed_by = {}
+        for scope, joiners in (
+            (Scope.NETWORK, self._area_joiners),
+            (Scope.DEMAND, self._demand_joiners),
+            (Scope.REGION, self._area_joiners),
+            (Scope.SITE, self._site_joiners),
+        ):
+            for key, pool in self._pools(scope).items():
+                for member in joiners(key, pool):
+                    if member.parent:
+                        absorbed_by[member.parent] = key
+                    self._cases[member.key] = member._replace(parent=key)
+        return absorbed_by
+
+    def _pools(self, scope: Scope) -> dict[Key, list[Case]]:
+        """The cells' cases that each wider case of this scope could take in."""
+        pools: dict[str, list[Case]] = {}
         for key, place in self._places.items():
             case = self._cases[key]
-            subject = {Scope.NETWORK: "", Scope.REGION: place.region, Scope.SITE: place.site}[scope]
+            subject = place.site if scope is Scope.SITE else place.region if scope is Scope.REGION else ""
             is_free = case.parent is None or _WIDTH[case.parent.scope] < _WIDTH[scope]
-            is_recent = self._period.timestamp - case.worsened <= _TOGETHER or (case.down and scope is Scope.SITE)
+            is_recent = self._now - case.worsened.timestamp <= _TOGETHER or (case.down and scope is Scope.SITE)
             if subject is not None and is_free and is_recent:
-                pools.setdefault(Key(scope, subject), []).append(case)
-        for key, pool in pools.items():
-            for member in self._joiners(key, pool):
-                if member.parent:
-                    self._absorbed_by[member.parent] = key
-                self._cases[member.key] = replace(member, parent=key)
+                pools.setdefault(subject, []).append(case)
+        return {Key(scope, subject): pool for subject, pool in pools.items()}
 
-    def sum_up(self, before: dict[Key, Case]) -> None:
-        members: dict[Key, list[Case]] = {}
-        for case in self._cases.values():
-            if case.parent and case.key.scope is Scope.CELL:
-                members.setdefault(case.parent, []).append(case)
-        wider = [key for key in self._cases if key.scope in (Scope.SITE, Scope.REGION, Scope.NETWORK)]
-        for key in dict.fromkeys([*wider, *members]):
-            if key in members:
-                self._cases[key] = self._summed(key, members[key], before)
-            elif self._cases[key].is_open:
-                merged = machine.closed(self._cases[key], Resolution.MERGED, self._period)
-                self._cases[key] = replace(merged, parent=self._absorbed_by.get(key))
+    def _site_joiners(self, key: Key, pool: list[Case]) -> list[Case]:
+        # A stray warning beside a cell that is down does not make a site's problem.
+        grave = sum(case.down or case.critical for case in pool)
+        degraded = sum(not case.down for case in pool)
+        return pool if self._open(key) or self._fills_site(key, max(grave, degraded)) else []
 
-    def _joiners(self, key: Key, pool: list[Case]) -> list[Case]:
-        wider = self._cases.get(key)
-        is_open = wider is not None and wider.is_open
-        if key.scope is Scope.SITE:
-            return pool if is_open or self._fills_site(key, len(pool)) else []
-
-        # An outage must not hide among the odd traffic of a holiday.
-        degraded = [case for case in pool if not case.down]
-        down = [case for case in pool if case.down]
-        if self._fills_area(key, down) or (3 * len(down) >= len(pool) and self._fills_area(key, pool)):
+    def _area_joiners(self, key: Key, pool: list[Case]) -> list[Case]:
+        """Faults must make up a third of an area, so that they do not hide among milder trouble."""
+        for is_grave in (_is_down, _is_fault):
+            grave = [case for case in pool if is_grave(case)]
+            if self._fills_area(key, pool if 3 * len(grave) >= len(pool) else grave):
+                return pool
+            if not (area := self._open(key)) or not area.down:
+                pool = [case for case in pool if not case.down]
+        if key.scope is Scope.REGION and self._fills_area(key, pool):
             return pool
-        if self._fills_area(key, degraded):
-            return degraded
-        if wider is None or not is_open:
+        if area is None:
             return []
-        if wider.down and self._period.timestamp - wider.worsened <= _SPREADING:
+        if self._now - area.worsened.timestamp <= _SPREADING:
             return pool
-        if not wider.down and 2 * wider.affected >= self._policy.area_share * wider.out_of:
-            return degraded
-        sites = {self._site(cell, self._roster.place(cell)) for cell in wider.cells}
-        candidates = pool if wider.down else degraded
-        return [case for case in candidates if self._site(case.key.subject, self._places[case.key]) in sites]
+        # An area that only stragglers keep open must not swallow new faults.
+        if not is_widespread(area, self._policy):
+            return []
+        if not area.down:
+            return pool
+        sites = {_site(cell, self._roster.place(cell)) for cell in area.cells}
+        return [case for case in pool if _site(case.key.subject, self._places[case.key]) in sites]
+
+    def _demand_joiners(self, key: Key, pool: list[Case]) -> list[Case]:
+        latest = [(case, case.latest) for case in pool if case.latest and not case.faulty]
+        swayed = [(case, finding) for case, finding in latest if not self._tide.rules_out(finding)]
+        demand, everyone = self._open(key), [case for case, _ in swayed]
+        if (demand and is_widespread(demand, self._policy)) or self._fills_area(key, everyone):
+            return everyone
+        is_ebbing = demand is not None and self._now - demand.worsened.timestamp <= OVERNIGHT
+        return [
+            case
+            for case, finding in swayed
+            if self._tide.explains(finding) or (is_ebbing and finding.ratio is not None and not case.critical)
+        ]
+
+    def _open(self, key: Key) -> Case | None:
+        return case if (case := self._cases.get(key)) and case.is_open else None
 
     def _fills_site(self, site: Key, cells: int) -> bool:
         return cells >= 2 and cells > self._policy.site_share * self._roster.size(site)
 
     def _fills_area(self, area: Key, pool: list[Case]) -> bool:
-        places = {case.key.subject: self._places[case.key] for case in pool}
-        if area.scope is Scope.NETWORK and (regions := Counter(p.region for p in places.values() if p.region)):
+        if len(pool) < 2:
+            return False
+        places, size = {case.key.subject: self._places[case.key] for case in pool}, self._roster.size(area)
+        is_everywhere = area in (NETWORK, DEMAND)
+        if is_everywhere and (regions := Counter(place.region for place in places.values() if place.region)):
             # What one region accounts for is that region's incident.
             main = regions.most_common(1)[0][0]
             places = {cell: place for cell, place in places.items() if place.region != main}
-        if len(places) < max(2, self._policy.area_share * self._roster.size(area)):
+        if len(places) < self._policy.area_share * size:
             return False
-        sites = Counter(self._site(cell, place) for cell, place in places.items())
+        sites = Counter(_site(cell, place) for cell, place in places.items())
         if len(sites) >= self._policy.area_sites:
             return True
         # A network of a few sites is an area when every one of them is stricken.
-        everywhere = area.scope is Scope.NETWORK and len(sites) == len(self._roster.site_rows()) >= 2
-        return everywhere and all(self._fills_site(site, cells) for site, cells in sites.items())
+        stricken = sum(site.scope is Scope.SITE and self._fills_site(site, cells) for site, cells in sites.items())
+        is_all = len(places) >= size or stricken == len(self._roster.site_rows()) >= 2
+        return is_everywhere and len(sites) >= 2 and is_all
 
-    def _summed(self, key: Key, members: list[Case], before: dict[Key, Case]) -> Case:
-        active = [member for member in members if member.is_open]
-        case = self._cases.get(key) or self._opened(key, members)
-        if active:
-            case = machine.persisting(case, max(member.last_bad for member in active))
-        else:
-            last = max(members, key=lambda member: member.ended or self._period)
-            case = machine.closed(case, last.resolution or Resolution.RECOVERED, last.ended or self._period)
-            # It can be reopened for exactly as long as one of its cells can.
-            case = replace(case, quiet=machine.FLAPPING_QUIET_PERIODS + machine.REOPEN_PERIODS)
 
-        cost = Cost()
-        for member in members:
-            counted = before.get(member.key)
-            cost = cost.plus(member.cost).plus(counted.cost if counted and counted.parent == key else Cost(), -1)
-        down = [member for member in active if member.down]
-        is_down = bool(down) and (key.scope is Scope.SITE or 3 * len(down) >= len(active))
-        # One silent cell is often a lost file. Several together are a lost site.
-        cut_off = sum(member.kind is Kind.SILENT for member in down) >= 2
-        findings = [finding for finding in (case.worst, *(member.worst for member in members)) if finding]
-        return replace(
-            case,
-            critical=case.critical or cut_off or any(member.critical for member in members),
-            down=case.down or is_down,
-            worsened=self._period.timestamp if is_down and not case.down else case.worsened,
-            worst=max(findings, key=lambda finding: ((finding.size or 0) * finding.harm, finding.score)),
-            cost=case.cost.plus(cost),
-            users_lost=max(case.users_lost, sum(member.users_lost_now for member in members)),
-            cells=case.cells.union(member.key.subject for member in members),
-            affected=len(active),
-            out_of=self._roster.size(key),
-        )
+def _is_down(case: Case) -> bool:
+    return case.down
 
-    def _opened(self, key: Key, members: list[Case]) -> Case:
-        middle = sorted((member.started for member in members), key=lambda start: start.timestamp)[len(members) // 2]
-        case = machine.opened(key, Kind.SITE if key.scope is Scope.SITE else Kind.AREA, middle)
-        return replace(case, worsened=self._period.timestamp)
 
-    @staticmethod
-    def _site(cell: str, place: Place) -> Key:
-        """A cell with no known site is a site of its own."""
-        return Key(Scope.SITE, place.site) if place.site else Key(Scope.CELL, cell)
+def _is_fault(case: Case) -> bool:
+    """More than unusual traffic."""
+    return case.faulty or case.latest is None or case.latest.ratio is None
+
+
+def _site(cell: str, place: Place) -> Key:
+    """A cell with no known site is a site of its own."""
+    return Key(Scope.SITE, place.site) if place.site else Key(Scope.CELL, cell)

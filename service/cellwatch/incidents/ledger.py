@@ -1,7 +1,7 @@
 """Stable ids for cases, and what has changed since they were last shown."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cellwatch.incidents import case as machine
 from cellwatch.incidents.case import Case, Key, Scope
@@ -77,4 +77,4 @@ def _new_id(group: str, case: Case, taken: set[str]) -> str:
 
 def _superseded(entry: Entry, resolution: Resolution, merged_into: str | None = None) -> Entry:
     case = entry.case
-    return Entry(entry.id, replace(case, resolution=resolution, ended=case.ended or case.last_bad), merged_into)
+    return Entry(entry.id, case._replace(resolution=resolution, ended=case.ended or case.last_bad), merged_into)

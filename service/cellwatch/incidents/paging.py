@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 
+from cellwatch.incidents.case import OVERNIGHT
 from cellwatch.incidents.incident import Incident, Kind, Moment, Severity
 from cellwatch.incidents.roster import Place
 from cellwatch.maintenance import Window
@@ -37,13 +38,7 @@ def updated(stored: Incident | None, fresh: Incident, now: datetime) -> Incident
 
 def planned(incident: Incident, windows: Sequence[Window], length: int, place: Callable[[str], Place]) -> str | None:
     """Why the incident's latest bad period was to be expected, if windows cover every one of its cells."""
-    time = (incident.last_seen_at or incident.started_at).replace(tzinfo=None)
-    active = [
-        window
-        for window in windows
-        if window.is_active(time, timedelta(seconds=length))
-        and not (window.kind == "holiday" and incident.service_lost)
-    ]
+    active = [window for window in windows if _is_active(window, incident, timedelta(seconds=length))]
     if everywhere := next((window for window in active if window.is_everywhere), None):
         return everywhere.label
     uncovered = set(incident.cells)
@@ -54,6 +49,18 @@ def planned(incident: Incident, windows: Sequence[Window], length: int, place: C
         if not uncovered:
             return window.label
     return None
+
+
+def _is_active(window: Window, incident: Incident, length: timedelta) -> bool:
+    seen = _local(incident.last_seen_at or incident.started_at)
+    if window.kind != "holiday":
+        return window.is_active(seen, length)
+    if incident.service_lost:
+        return False
+    # Traffic does not return to normal at the stroke of midnight.
+    is_tail = incident.kind in (Kind.SITE, Kind.AREA) and window.is_active(_local(incident.started_at), length)
+    tail = timedelta(seconds=OVERNIGHT * is_tail)
+    return window.is_active(seen - tail, tail + length)
 
 
 def is_spoken_for(incident: Incident, paged: Iterable[Incident]) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cellwatch.incidents.case import Key, Scope
+from cellwatch.incidents.case import DEMAND, NETWORK, Key, Scope
 from cellwatch.incidents.findings import Period
 from cellwatch.records.cell_index import CellIndex, grown
 
@@ -47,6 +47,12 @@ class Place(NamedTuple):
 _NOWHERE = Place()
 
 
+class _Layout(NamedTuple):
+    sizes: Counter[Key]
+    site_rows: dict[str, list[int]]
+    largest_site: list[int]
+
+
 class Roster:
     ARRAYS = ("habit", "trained", "regular", "heard", "last_report")
 
@@ -61,7 +67,7 @@ class Roster:
         """Has been part of a period that the clock reached."""
         self.last_report = np.zeros(0, np.int64)
         self._places = places
-        self._layout: tuple[Counter[Key], dict[str, list[int]]] | None = None
+        self._layout: _Layout | None = None
 
     def __len__(self) -> int:
         """The number of rows, some of which may be free."""
@@ -113,26 +119,32 @@ class Roster:
     def place(self, cell: str) -> Place:
         listed = self._places.get(cell, _NOWHERE)
         row = self.index.row(cell)
-        return listed if listed.site or row is None else listed._replace(site=self.sites[row])
+        return listed if listed.site or row is None else Place(self.sites[row], listed.region, listed.priority)
+
+    def site(self, row: int) -> str | None:
+        return self._places.get(self.index.ids[row] or "", _NOWHERE).site or self.sites[row]
 
     def size(self, key: Key) -> int:
         """How many cells a site, a region or the network has."""
-        return int(self.regular.sum()) if key.scope is Scope.NETWORK else self._laid_out()[0][key]
+        return int(self.regular.sum()) if key in (NETWORK, DEMAND) else self._laid_out().sizes[key]
 
     def site_rows(self) -> dict[str, list[int]]:
-        return self._laid_out()[1]
+        return self._laid_out().site_rows
 
-    def _laid_out(self) -> tuple[Counter[Key], dict[str, list[int]]]:
+    def largest_site(self) -> list[int]:
+        return self._laid_out().largest_site
+
+    def _laid_out(self) -> _Layout:
         if self._layout is None:
             regions: Counter[str] = Counter()
             by_site: dict[str, list[int]] = {}
             for row, cell in enumerate(self.index.ids):
                 listed = self._places.get(cell or "", _NOWHERE)
-                if site := listed.site or self.sites[row]:
+                if site := self.site(row):
                     by_site.setdefault(site, []).append(row)
                 if listed.region:
                     regions[listed.region] += 1
             sizes = Counter({Key(Scope.REGION, region): count for region, count in regions.items()})
             sizes.update({Key(Scope.SITE, site): len(rows) for site, rows in by_site.items()})
-            self._layout = sizes, by_site
+            self._layout = _Layout(sizes, by_site, max(by_site.values(), key=len, default=[]))
         return self._layout

@@ -1,24 +1,25 @@
 """One period of one group: the situation before it, and its facts, give the situation after it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cellwatch.config.incidents import IncidentPolicy
 from cellwatch.incidents import case as machine
+from cellwatch.incidents import summing, takeover
 from cellwatch.incidents.attendance import Attendance
-from cellwatch.incidents.case import Case, Key, Scope
+from cellwatch.incidents.case import DEMAND, FEED, Case, Key, Scope
 from cellwatch.incidents.facts import Facts
 from cellwatch.incidents.findings import Finding, Period
-from cellwatch.incidents.gathering import gather
+from cellwatch.incidents.gathering import Gathering
 from cellwatch.incidents.incident import Kind, Resolution
 from cellwatch.incidents.roster import USUAL, Roster
+from cellwatch.incidents.tide import Tide
 
-FEED = Key(Scope.FEED, "")
-_SILENCE = Finding(Kind.SILENT)
-_VISIBLE_GAIN = 0.15
-"""Siblings have taken over only if they carry this much more than expected, which chance seldom gives."""
+_SILENCE = Finding(Kind.SILENT, faulty=True)
+_TELLING_LOAD = 0.25
+"""A lasting anomaly is not shown to be over by a period with less than this share of the load at which it was seen."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,18 +38,23 @@ class Step:
         self._habit = roster.habit_at(facts.period)
         self._attendance = before.attendance.sized(len(roster)).after(facts, self._habit)
         self._cases = dict(before.cases)
+        self._displaced: list[Case] = []
+        self._taken_over = takeover.gains(facts, roster)
+        needs_tide = DEMAND in self._cases or any(finding.ratio is not None for finding in facts.findings.values())
+        self._tide = Tide.of(facts, roster) if needs_tide else Tide()
 
     def situation(self) -> Situation:
         if self._cases or self._facts.findings or self._attendance.missed.any():
             retired = self._attendance.retired(self._period.timestamp, self._policy.retire_days)
             silent = self._follow_feed(retired)
-            self._follow_cells(dict.fromkeys(silent, _SILENCE) | self._unexplained_findings(), retired)
-            gather(self._cases, self._before.cases, self._period, self._roster, self._policy)
+            findings = dict.fromkeys(silent, _SILENCE) | takeover.unexplained(self._facts, self._roster)
+            self._follow_cells(findings, retired)
+            self._follow_wider(Gathering(self._cases, self._period, self._tide, self._roster, self._policy).gather())
         parents = {case.parent for case in self._cases.values() if not case.is_final}
         finished = tuple(case for key, case in self._cases.items() if case.is_final and key not in parents)
         for case in finished:
             del self._cases[case.key]
-        return Situation(self._period, self._attendance, self._cases, finished)
+        return Situation(self._period, self._attendance, self._cases, (*self._displaced, *finished))
 
     def _follow_feed(self, retired: NDArray[np.bool_]) -> list[int]:
         """Open or close the feed's case, and return the silent cells that it does not account for."""
@@ -72,18 +78,10 @@ class Step:
             first = self._absent_since(int(np.sort(attendance.absent_since[silent])[int(np.ceil(quorum)) - 1]))
             feed = machine.persisting(feed or machine.opened(FEED, Kind.FEED, first), self._period)
             cells = feed.cells.union(self._roster.index.names(np.flatnonzero(silent)))
-            counts = {"affected": int(silent.sum()), "out_of": int(expected.sum())}
-            self._cases[FEED] = replace(feed, critical=True, down=True, cells=cells, **counts)  # type: ignore[arg-type]
+            self._cases[FEED] = feed._replace(
+                critical=True, down=True, cells=cells, affected=int(silent.sum()), out_of=int(expected.sum())
+            )
         return []
-
-    def _unexplained_findings(self) -> dict[int, Finding]:
-        """A surge beside a cell that is down is that cell's traffic, and no second problem."""
-        findings = self._facts.findings
-        if not any(finding.surge for finding in findings.values()):
-            return findings
-        sites = {row: self._roster.place(self._name(row)).site for row in findings}
-        stricken = {sites[row] for row, finding in findings.items() if finding.kind is not Kind.ANOMALY} - {None}
-        return {row: finding for row, finding in findings.items() if not (finding.surge and sites[row] in stricken)}
 
     def _follow_cells(self, findings: dict[int, Finding], retired: NDArray[np.bool_]) -> None:
         followed = (self._roster.index.row(key.subject) for key in self._cases if key.scope is Scope.CELL)
@@ -92,30 +90,79 @@ class Step:
         for row in rows:
             key = Key(Scope.CELL, self._name(row))
             case = self._cases.get(key)
-            _, _, lingering, rebaselined, load, _ = reports.get(row, (row, 0, False, False, None, None))
+            _, _, lingering, rebaselined, load, expected = reports.get(row, (row, 0, False, False, 0.0, 0.0))
+            finding = findings.get(row)
+            if finding and case and case.faulty and self._tide.explains(finding):
+                finding, lingering = None, False  # Its fault is over, and it only shares the network's traffic.
             if rebaselined or row in self._facts.accepted:
                 case = case and machine.closed(case, Resolution.REBASELINED, self._period)
-            elif row in findings:
-                case = self._found(key, case, row, findings[row])
+            elif finding:
+                case = self._found(key, case and self._continued(case, finding), row, finding)
             elif case and not case.is_open:
                 case = machine.quietened(case, self._period)
             elif case and retired[row]:
                 case = machine.closed(case, Resolution.RETIRED, self._period)
             elif case and row in reports:
-                # No traffic at an hour when little is expected does not show that a sleeping cell has woken.
-                unproven = (lingering and case.kind is not Kind.SILENT) or (case.kind is Kind.SLEEPING and load == 0)
-                case = machine.lingering(case) if unproven else machine.quietened(case, self._period)
+                case = self._without_finding(case, load, expected, lingering=lingering)
             if case:
                 self._cases[key] = case
+
+    def _without_finding(self, case: Case, load: float, expected: float, *, lingering: bool) -> Case:
+        # No traffic at an hour when little is expected does not show that a sleeping cell has woken.
+        if (lingering and case.kind is not Kind.SILENT) or (case.kind is Kind.SLEEPING and load == 0):
+            return machine.lingering(case)
+        seen_at = case.latest.size if case.latest and case.kind is Kind.ANOMALY and case.is_lasting else None
+        if seen_at and expected < _TELLING_LOAD * seen_at:
+            return machine.undecided(case, self._period)
+        return machine.quietened(case, self._period)
+
+    def _continued(self, case: Case, finding: Finding) -> Case | None:
+        """The case, unless the finding is a new problem. A fault must not hide in an area of milder trouble."""
+        area = self._cases.get(case.parent) if case.parent and case.parent.scope is not Scope.SITE else None
+        if area and area.key == DEMAND:
+            is_apart = not case.is_open or case.started.timestamp > area.worsened.timestamp
+            is_heavy = finding.grave and finding.harm > machine.HEAVY_HARM and not self._tide.explains(finding)
+            if self._tide.rules_out(finding) or (is_apart and is_heavy):
+                return None
+        elif area and finding.kind is not Kind.ANOMALY and not (case.down or area.down):
+            return None
+        if machine.continues(case, finding):
+            return case
+        self._displaced.append(case)
+        return None
+
+    def _follow_wider(self, absorbed_by: dict[Key, Key]) -> None:
+        families: dict[Key, list[Case]] = {key: [] for key in self._cases if key.scope not in (Scope.CELL, Scope.FEED)}
+        for case in self._cases.values():
+            if case.parent and case.key.scope is Scope.CELL:
+                families.setdefault(case.parent, []).append(case)
+        for key, members in families.items():
+            case = self._cases.get(key) or summing.opened(key, members, self._period)
+            # A holiday outlives its cells' cases. What has only just begun may turn out to be the start of a fault.
+            is_waiting = key == DEMAND and (case.is_lasting or case.ended is not None)
+            if not (members or is_waiting):
+                merged = machine.closed(case, Resolution.MERGED, self._period)._replace(parent=absorbed_by.get(key))
+                self._cases[key] = merged if case.is_open else case
+                continue
+            case = summing.followed(case._replace(out_of=self._roster.size(key)), members, self._period)
+            case = summing.summed(case, members, self._before.cases, self._period)
+            if key == DEMAND and self._is_swayed(case):
+                case = case._replace(worsened=self._period)
+            self._cases[key] = case
+
+    def _is_swayed(self, demand: Case) -> bool:
+        """Whether the network's traffic is still off as it was, even if no cell is past its cut-off."""
+        was = demand.latest.ratio if demand.latest else None
+        is_same_way = was is not None and (was - 1) * (self._tide.ratio - 1) > 0
+        return is_same_way or summing.is_widespread(demand, self._policy)
 
     def _found(self, key: Key, case: Case | None, row: int, finding: Finding) -> Case:
         if case is None:
             silent = finding.kind is Kind.SILENT
             start = self._absent_since(int(self._attendance.absent_since[row])) if silent else self._period
             case = machine.opened(key, finding.kind, start)
-        place = self._roster.place(key.subject)
-        taken_over = self._siblings_gain(place.site) if finding.kind is Kind.SLEEPING and place.site else 0.0
-        matters = self._matters(finding, place.priority)
+        matters = case.critical or self._matters(finding, self._roster.place(key.subject).priority)
+        taken_over = self._taken_over.get(row, 0.0)
         return machine.found(case, finding, self._period, self._length / 3600, matters=matters, taken_over=taken_over)
 
     def _matters(self, finding: Finding, priority: float) -> bool:
@@ -124,12 +171,6 @@ class Step:
             return priority > 0
         busy = (finding.users or 0) * priority >= self._policy.critical_users
         return finding.harm > 0 and (busy or finding.size * priority >= self._policy.critical_size)
-
-    def _siblings_gain(self, site: str) -> float:
-        reports = self._facts.reports_of(self._roster.site_rows()[site])
-        serving = reports[(reports["load"] > 0) & (reports["expected_load"] >= 0)]
-        load, expected = float(serving["load"].sum()), float(serving["expected_load"].sum())
-        return load - expected if load > expected * (1 + _VISIBLE_GAIN) else 0.0
 
     def _absent_since(self, minute: int) -> Period:
         return Period(minute * 60 + self._period.timestamp % 60, self._period.utc_offset)

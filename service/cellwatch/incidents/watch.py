@@ -1,20 +1,19 @@
 """One group through time: its clock, the periods that may still be amended, and the cases they give."""
 
 from bisect import bisect_left
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cellwatch.config.incidents import IncidentPolicy
 from cellwatch.incidents import case as machine
-from cellwatch.incidents.case import Case
+from cellwatch.incidents.case import FEED, Case
 from cellwatch.incidents.clock import is_skipped_hour, reaches
 from cellwatch.incidents.facts import Facts
 from cellwatch.incidents.findings import Findings, Period
 from cellwatch.incidents.incident import Kind, Resolution
 from cellwatch.incidents.roster import USUAL, GroupInfo, Roster
-from cellwatch.incidents.step import FEED, Situation, Step
+from cellwatch.incidents.step import Situation, Step
 
 _PERIODS_AHEAD = 2048
 """The most periods kept beyond the clock. A day of one-minute periods fits."""
@@ -97,7 +96,7 @@ class Watch:
         if self.clock:
             cells = frozenset(self.roster.index.names(np.flatnonzero(self._established())))
             stall = machine.opened(FEED, Kind.FEED, self.clock.shifted(self.info.period))
-            self.stall = replace(stall, critical=True, down=True, cells=cells, affected=len(cells), out_of=len(cells))
+            self.stall = stall._replace(critical=True, down=True, cells=cells, affected=len(cells), out_of=len(cells))
 
     def accept(self, cell_ids: list[str]) -> None:
         """Close these cells' cases as rebaselined."""

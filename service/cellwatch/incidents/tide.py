@@ -1,0 +1,50 @@
+"""How the whole network's traffic stands against its profiles, as on a holiday."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cellwatch.incidents.facts import Facts
+from cellwatch.incidents.findings import Finding
+from cellwatch.incidents.roster import Roster
+
+_FEWEST_CELLS = 3
+_ENOUGH_CELLS = 6
+"""Fewer than these must all agree."""
+_LEAST_LOAD = 0.02
+"""In average cells. The ratio of smaller loads is noise."""
+_VISIBLE = 1.12
+_REACH = 4
+"""Cells that a tide pushes past their cut-off are those that it moves most: up to this power of its own ratio."""
+
+
+class Tide(NamedTuple):
+    ratio: float = 1.0
+    """Of traffic to what is expected, which two thirds of the cells reach. Exactly 1 when there is no tide."""
+
+    @classmethod
+    def of(cls, facts: Facts, roster: Roster) -> "Tide":
+        reports = facts.reports
+        telling = (reports["expected_load"] > _LEAST_LOAD) & (reports["load"] > 0)
+        # One large site must not pass for the network.
+        elsewhere = telling & ~np.isin(facts.cells, roster.largest_site())
+        if telling.sum() < _FEWEST_CELLS or not elsewhere.any():
+            return cls()
+        ratios = (reports["load"][cells] / reports["expected_load"][cells] for cells in (telling, elsewhere))
+        dissent = 1 / 3 if telling.sum() >= _ENOUGH_CELLS else 0
+        bounds = [
+            (each[int(dissent * len(each))], each[-1 - int(dissent * len(each))]) for each in map(np.sort, ratios)
+        ]
+        low, high = float(np.min(bounds)), float(np.max(bounds))
+        return cls(low if low >= _VISIBLE else high if high <= 1 / _VISIBLE else 1.0)
+
+    def explains(self, finding: Finding) -> bool:
+        if self.ratio == 1 or finding.faulty or finding.ratio is None:
+            return False
+        if self.ratio > 1:
+            return 1 < finding.ratio <= self.ratio**_REACH
+        return self.ratio**_REACH <= finding.ratio < 1 and not self.rules_out(finding)
+
+    def rules_out(self, finding: Finding) -> bool:
+        """No change of demand would do this."""
+        return finding.faulty or (self.ratio != 1 and 1 - finding.harm < min(self.ratio, 1) / 20)
