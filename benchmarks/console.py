@@ -134,6 +134,8 @@ def measure(data):
             print(f"{'page':42}{'first':>10}{'median':>10}{'slowest':>10}{'size':>10}")
             for name in pages(0):
                 replies = [client.get(pages(number)[name]).raise_for_status() for number in range(REPEATS + 1)]
+                if any("No records to draw" in reply.text or "cannot be drawn" in reply.text for reply in replies):
+                    sys.exit(f"{name} came without its charts, so its time would mean nothing.")
                 first, *later = (1000 * reply.elapsed.total_seconds() for reply in replies)
                 times = "".join(f"{ms:7,.0f} ms" for ms in (first, statistics.median(later), max(later)))
                 print(f"{name:42}{times}{len(replies[0].content) / 1000:7.0f} kB", flush=True)
