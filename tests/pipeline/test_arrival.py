@@ -126,7 +126,7 @@ def test_two_weeks_of_backfill_page_only_for_what_is_still_open(stages):
     stages.post(*weeks.iter_slices(5000))
     assert stages.pages() == []
     stages.wait(4)
-    assert [(incident.kind, incident.state) for incident in stages.incidents() if incident.service_lost] == [
+    assert [(incident.kind, incident.state) for incident in stages.incidents(severity="critical")] == [
         ("sleeping", "resolved"),
         ("outage", "open"),
     ]

@@ -17,6 +17,7 @@ _TRAFFIC_TOPICS = (Topic.USERS, Topic.TRAFFIC, Topic.LOAD, Topic.ATTEMPTS)
 _KINDS = {Condition.OUTAGE: Kind.OUTAGE, Condition.SLEEPING: Kind.SLEEPING}
 _SIDES = {Direction.UP: 1, Direction.DOWN: -1}
 _DRIVERS = 4
+_NEARLY_ALL = 0.9
 _DEGRADED = 0.25
 """The share of a cell's service counted as lost while it carries its traffic badly."""
 _CLEARLY, _GROSSLY = 3.0, 8.0
@@ -106,8 +107,8 @@ def assess(
     lead_ratio = np.where(leads_with_traffic, picked[:, 0, 0] / np.maximum(picked[:, 0, 1], 1e-9), np.nan)
     ratio = np.select([down, np.isnan(load_ratio)], [np.nan, lead_ratio], load_ratio)
     lost = np.maximum(load_lost / np.fmax(load, 1e-9), traffic_lost / np.fmax(traffic, 1e-9))
-    # A surge hurts only where users or quality are lost beside it.
-    surge = (ratio > 1) & ~faulty & (lost == 0)
+    # A surge hurts only where users, quality or nearly all the volume are lost beside it.
+    surge = (ratio > 1) & ~faulty & (load_lost == 0) & (lost < _NEARLY_ALL)
     harm = np.select([down, surge], [1.0, 0.0], np.fmax(lost, _DEGRADED))
 
     names = [kpi.name for kpi in kpis]
@@ -124,7 +125,7 @@ def assess(
         _known(users),
         harm.tolist(),
         users_lost.tolist(),
-        traffic_lost.tolist(),
+        (traffic_lost * ~surge).tolist(),
         _known(ratio),
         faulty.tolist(),
         [breach and breach.words for breach in broken],
