@@ -11,7 +11,9 @@ from cellwatch.cli.options import Config, Data, Timezone, load_settings
 _SHOWN = 5
 
 
+@reading.with_options
 def analyze(
+    section: reading.Section,
     files: reading.Files,
     report: Annotated[Path, typer.Option("--out", "--report", metavar="FILE", help="Write the report here.")] = Path(
         "cellwatch-report.html"
@@ -20,13 +22,6 @@ def analyze(
         Path | None, typer.Option(metavar="FILE", help="Also write the incidents here, as JSON lines.")
     ] = None,
     timezone: Timezone = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    time_column: reading.TimeColumn = None,
-    cell_column: reading.CellColumn = None,
-    site_column: reading.SiteColumn = None,
-    date_order: reading.DateOrder = None,
-    decimal: reading.Decimal = None,
     data: Data = None,
     config: Config = None,
 ) -> None:
@@ -42,7 +37,6 @@ def analyze(
     def note(line: str) -> None:
         typer.echo(printable(line), err=True)
 
-    section = reading.reading_section(encoding, sheet, time_column, cell_column, site_column, date_order, decimal)
     settings = load_settings(config, data=data, timezone=timezone, reading=section)
     check_target(report, files)
     check_target(incidents, files)

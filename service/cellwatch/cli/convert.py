@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 _SHOWN = 10
 
 
+@reading.with_options
 def convert(
+    section: reading.Section,
     files: reading.Files,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .csv or .parquet file to write; - is standard output.")
@@ -27,13 +29,6 @@ def convert(
         bool, typer.Option("--fresh", help="Read as `train` would, not as the model's history was read.")
     ] = False,
     timezone: Timezone = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    time_column: reading.TimeColumn = None,
-    cell_column: reading.CellColumn = None,
-    site_column: reading.SiteColumn = None,
-    date_order: reading.DateOrder = None,
-    decimal: reading.Decimal = None,
     data: Data = None,
     config: Config = None,
 ) -> None:
@@ -41,7 +36,6 @@ def convert(
     from cellwatch.cli.model_text import printable
     from cellwatch.records.merge import merge_records
 
-    section = reading.reading_section(encoding, sheet, time_column, cell_column, site_column, date_order, decimal)
     settings = load_settings(config, data=data, timezone=timezone, reading=section)
     if out and out.exists() and any(Path(file).exists() and out.samefile(file) for file in files):
         raise InputError(f"Expected --out to be another file than the input, got {out} for both.")

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 _SHOWN = 5
 
 
+@reading.with_options
 def evaluate(
+    section: reading.Section,
     files: reading.Files,
     labels: Annotated[
         Path | None,
@@ -42,13 +44,6 @@ def evaluate(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the figures here, as JSON.")] = None,
     report: Report = None,
     timezone: Timezone = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    time_column: reading.TimeColumn = None,
-    cell_column: reading.CellColumn = None,
-    site_column: reading.SiteColumn = None,
-    date_order: reading.DateOrder = None,
-    decimal: reading.Decimal = None,
     data: Data = None,
     config: Config = None,
 ) -> None:
@@ -64,7 +59,6 @@ def evaluate(
     def note(line: str) -> None:
         typer.echo(printable(line), err=True)
 
-    section = reading.reading_section(encoding, sheet, time_column, cell_column, site_column, date_order, decimal)
     settings = load_settings(config, data=data, timezone=timezone, reading=section)
     check_target(report, files)
     options = ReadOptions.from_settings(settings)

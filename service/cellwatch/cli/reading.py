@@ -1,7 +1,10 @@
 """The options of every command that reads KPI files."""
 
+from collections.abc import Callable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from functools import update_wrapper
+from inspect import Parameter, Signature, signature
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -30,34 +33,33 @@ def _text_option(metavar: str, help_text: str) -> object:
 
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or globs; - is standard input.")]
-Encoding = Annotated[str | None, _text_option("NAME", "The text encoding, such as utf-8, cp1252 or gbk.")]
-Sheet = Annotated[str | None, _text_option("NAME", "The sheet of a workbook that holds the records.")]
-TimeColumn = Annotated[str | None, _text_option("NAME", "The column with the start of each period.")]
-CellColumn = Annotated[str | None, _text_option("NAME", "The column that names the cell.")]
-SiteColumn = Annotated[str | None, _text_option("NAME", "The column that names the site.")]
-DateOrder = Annotated[_DateOrder | None, typer.Option(help="How to read 03/04/2026.", rich_help_panel=_PANEL)]
-Decimal = Annotated[_Decimal | None, typer.Option(help="The decimal mark in 1,234.", rich_help_panel=_PANEL)]
+Section = dict[str, str | None]
+"""The options below, as the `reading` argument of `load_settings`."""
+
+_OPTIONS = {
+    "encoding": Annotated[str | None, _text_option("NAME", "The text encoding, such as utf-8, cp1252 or gbk.")],
+    "sheet": Annotated[str | None, _text_option("NAME", "The sheet of a workbook that holds the records.")],
+    "time_column": Annotated[str | None, _text_option("NAME", "The column with the start of each period.")],
+    "cell_column": Annotated[str | None, _text_option("NAME", "The column that names the cell.")],
+    "site_column": Annotated[str | None, _text_option("NAME", "The column that names the site.")],
+    "date_order": Annotated[_DateOrder | None, typer.Option(help="How to read 03/04/2026.", rich_help_panel=_PANEL)],
+    "decimal": Annotated[_Decimal | None, typer.Option(help="The decimal mark in 1,234.", rich_help_panel=_PANEL)],
+}
 
 
-def reading_section(
-    encoding: str | None,
-    sheet: str | None,
-    time_column: str | None,
-    cell_column: str | None,
-    site_column: str | None,
-    date_order: str | None,
-    decimal: str | None,
-) -> dict[str, str | None]:
-    """The options above as the `reading` argument of `load_settings`."""
-    return {
-        "encoding": encoding,
-        "sheet": sheet,
-        "time_column": time_column,
-        "cell_column": cell_column,
-        "site_column": site_column,
-        "date_order": date_order and str(date_order),
-        "decimal": decimal and str(decimal),
-    }
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command these options. It gets them together, as its first argument."""
+
+    def run(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in _OPTIONS}
+        command({name: value and str(value) for name, value in given.items()}, **arguments)
+
+    _, *own = signature(command).parameters.values()
+    added = [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind) for name, kind in _OPTIONS.items()]
+    update_wrapper(run, command, assigned=("__name__", "__doc__"))
+    vars(run)["__signature__"] = Signature([*own, *added])
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+    return run
 
 
 def read_options(settings: "Settings", conventions: "Conventions | None" = None) -> "ReadOptions":

@@ -12,7 +12,9 @@ from cellwatch.errors import InputError
 _SHOWN = 5
 
 
+@reading.with_options
 def score(
+    section: reading.Section,
     files: reading.Files,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Write a row per record here, as CSV.")],
     incidents: Annotated[
@@ -20,13 +22,6 @@ def score(
     ] = None,
     report: Report = None,
     timezone: Timezone = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    time_column: reading.TimeColumn = None,
-    cell_column: reading.CellColumn = None,
-    site_column: reading.SiteColumn = None,
-    date_order: reading.DateOrder = None,
-    decimal: reading.Decimal = None,
     data: Data = None,
     config: Config = None,
 ) -> None:
@@ -35,20 +30,18 @@ def score(
     from cellwatch.incidents.incident import by_impact
     from cellwatch.pipeline.replay import SCORE_COLUMNS, replay
     from cellwatch.records.export import iso_timestamps, write_csv
-    from cellwatch.records.options import ReadOptions
     from cellwatch.records.reader import read_files
     from cellwatch.reports.document import check_target
     from cellwatch.reports.findings import write_findings
     from cellwatch.store.registry import Registry
 
-    section = reading.reading_section(encoding, sheet, time_column, cell_column, site_column, date_order, decimal)
     settings = load_settings(config, data=data, timezone=timezone, reading=section)
     check_target(report, files)
     registry = Registry(settings.data)
     if (version := registry.active_version()) is None:
         raise InputError(f"There is no model in {settings.data}. Run `cellwatch train FILE...` first.")
     model = registry.load(version)
-    parsed = read_files(files, ReadOptions.from_settings(settings, model.conventions))
+    parsed = read_files(files, reading.read_options(settings, model.conventions))
     for line in parsed.notes:
         typer.echo(printable(line), err=True)
     modelled = [name for group in model.groups.values() for name in group.inputs]

@@ -18,7 +18,9 @@ _PATIENCE_TO_CONNECT = 10.0
 _PATIENCE_ONCE_CONNECTED = 600.0
 
 
+@reading.with_options
 def send(
+    section: reading.Section,
     files: Annotated[
         list[str] | None, typer.Argument(metavar="FILE...", help="Files, folders or globs; - is standard input.")
     ] = None,
@@ -30,13 +32,6 @@ def send(
         float, typer.Option(metavar="SECONDS", min=0, help="How long a watched file must stand unchanged.")
     ] = 5,
     timezone: Timezone = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    time_column: reading.TimeColumn = None,
-    cell_column: reading.CellColumn = None,
-    site_column: reading.SiteColumn = None,
-    date_order: reading.DateOrder = None,
-    decimal: reading.Decimal = None,
     data: Data = None,
     config: Config = None,
 ) -> None:
@@ -46,7 +41,6 @@ def send(
 
     if bool(files) == bool(watch):
         raise InputError("Expected either files to send or --watch DIR.")
-    section = reading.reading_section(encoding, sheet, time_column, cell_column, site_column, date_order, decimal)
     settings = load_settings(config, data=data, url=url, timezone=timezone, reading=section)
     told: set[str] = set()
 

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from cellwatch.training.sources import Intake
 
 
+@reading.with_options
 def train(
+    section: reading.Section,
     files: Annotated[
         list[str] | None,
         typer.Argument(metavar="[FILE...]", help="Files, folders or globs.", show_default="the stored history"),
@@ -41,13 +43,6 @@ def train(
     activate: Annotated[bool, typer.Option(help="Whether the new model becomes the active one.")] = True,
     report: Report = None,
     timezone: Timezone = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    time_column: reading.TimeColumn = None,
-    cell_column: reading.CellColumn = None,
-    site_column: reading.SiteColumn = None,
-    date_order: reading.DateOrder = None,
-    decimal: reading.Decimal = None,
     data: Data = None,
     config: Config = None,
 ) -> None:
@@ -64,7 +59,7 @@ def train(
         config,
         data=data,
         timezone=timezone,
-        reading=reading.reading_section(encoding, sheet, time_column, cell_column, site_column, date_order, decimal),
+        reading=section,
         training={
             "model": model,
             "components": components,
