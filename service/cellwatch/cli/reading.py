@@ -33,17 +33,20 @@ def _text_option(metavar: str, help_text: str) -> object:
 
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or globs; - is standard input.")]
+Encoding = Annotated[str | None, _text_option("NAME", "The text encoding, such as utf-8, cp1252 or gbk.")]
+Sheet = Annotated[str | None, _text_option("NAME", "The sheet of a workbook that holds the records.")]
+Decimal = Annotated[_Decimal | None, typer.Option(help="The decimal mark in 1,234.", rich_help_panel=_PANEL)]
 Section = dict[str, str | None]
 """The options below, as the `reading` argument of `load_settings`."""
 
 _OPTIONS = {
-    "encoding": Annotated[str | None, _text_option("NAME", "The text encoding, such as utf-8, cp1252 or gbk.")],
-    "sheet": Annotated[str | None, _text_option("NAME", "The sheet of a workbook that holds the records.")],
+    "encoding": Encoding,
+    "sheet": Sheet,
     "time_column": Annotated[str | None, _text_option("NAME", "The column with the start of each period.")],
     "cell_column": Annotated[str | None, _text_option("NAME", "The column that names the cell.")],
     "site_column": Annotated[str | None, _text_option("NAME", "The column that names the site.")],
     "date_order": Annotated[_DateOrder | None, typer.Option(help="How to read 03/04/2026.", rich_help_panel=_PANEL)],
-    "decimal": Annotated[_Decimal | None, typer.Option(help="The decimal mark in 1,234.", rich_help_panel=_PANEL)],
+    "decimal": Decimal,
 }
 
 
