@@ -201,7 +201,9 @@ def memory(network, model, sizes):
     small = resident(1)
     for cells in sizes:
         copies = -(-cells // TRAINED_CELLS)
-        now, peak = ((kib - base) / ((copies - 1) * TRAINED_CELLS) for kib, base in zip(resident(copies), small, strict=True))
+        now, peak = (
+            (kib - base) / ((copies - 1) * TRAINED_CELLS) for kib, base in zip(resident(copies), small, strict=True)
+        )
         print(f"Memory at {copies * TRAINED_CELLS:,} cells: {now:.1f} KiB a cell, {peak:.1f} at its peak", flush=True)
 
 
