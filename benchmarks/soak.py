@@ -14,6 +14,7 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -36,7 +37,7 @@ START = int(datetime(2025, 3, 3, tzinfo=UTC).timestamp())
 TRAINED_DAYS = 4
 FAULTS_A_DAY = 20
 GROWTH = 1.15
-"""From the peak of the middle third of the run to that of the last."""
+"""From the middle third of the run to the last. A leak raises both the highest day and the median one."""
 SETTINGS = {
     "CELLWATCH_INCIDENTS__HOLD_SECONDS": "0",
     "CELLWATCH_STORAGE__HISTORY_DAYS": "7",
@@ -104,8 +105,11 @@ def soak(fleet, network, days, seconds_a_day):
 
 def still_growing(days):
     third = len(days) // 3
-    middle, last = days[third:-third], days[-third:]
-    return [name for name in days[0] if max(day[name] for day in last) > GROWTH * max(day[name] for day in middle)]
+
+    def has_grown(values):
+        return all(figure(values[-third:]) > GROWTH * figure(values[third:-third]) for figure in (max, median))
+
+    return [name for name in days[0] if has_grown([day[name] for day in days])]
 
 
 def main():
