@@ -97,7 +97,7 @@ def lte(data):
 
 
 def ablation(data):
-    """Single fits differ by about half a point, so each figure is the mean of three, over 4% to 7% false alarms."""
+    """Single fits differ by about half a point, so a figure on real cells is the mean of three, at 4% to 7%."""
     splits = [
         Split.of(batch, SETTINGS, Conventions())
         for batch in (lte_records(data), simulate(150, 24, start=START, seed=11))
@@ -178,7 +178,7 @@ def list_incidents(train, test, settings=SETTINGS):
 
 
 def barcelona(data):
-    """Its nine days hold the matches, so it is scored on the days that it trains on and on the rest."""
+    """It trains on the first week of twelve days, and all are scored."""
     frame = pl.concat(pl.read_csv(path, try_parse_dates=True) for path in sorted((data / "barcelona").glob("*.csv")))
     batch = records(frame, "time", pl.lit("LesCorts"))
     list_incidents(batch.filter(pl.col("timestamp") < batch["timestamp"].min() + 7 * DAY), batch)

@@ -64,7 +64,7 @@ def fit_parts(
         faulty = find_faults(rows.cells, scores, cell_days)
     budget = options.budget(network_cells)
     # Held-out days lie among the others and show no drift. With few folds, thinner profiles more than make up for it.
-    used = 1.0 if options.pooled else 0.7 + 1.6 / min(folds, np.ptp(rows.local_times) / DAY + 1)
+    used = 1.0 if options.pooled else 0.9 + 0.8 / min(folds, np.ptp(rows.local_times) / DAY + 1)
     allowed = (used * per_day / network_cells * cell_days for per_day in budget)
     warning, critical = fit_cuts(rows.cells, scores * ~faulty, *allowed)
     lost = np.isin(tracked.condition, (Condition.OUTAGE, Condition.SLEEPING))

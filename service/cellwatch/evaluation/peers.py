@@ -31,7 +31,6 @@ def z_scores_into_gmm(train: Batch, kpis: Sequence[str]) -> Scoring:
     from sklearn.mixture import GaussianMixture
 
     z_scores = _z_scores(train, kpis)
-    # It is the fit that is compared, so EM may stop at a loose tolerance and need not warn.
     mixture = GaussianMixture(
         _COMPONENTS, reg_covar=1e-2, tol=1e-2, max_iter=500, random_state=0, init_params="k-means++"
     )
@@ -67,7 +66,7 @@ def _z_scores(train: Batch, kpis: Sequence[str]) -> Callable[[Batch], Values]:
     """From the median at that cell and hour, in robust spreads. 0 for a missing value.
 
     A KPI that rarely moves has no robust spread, so the spread is at least half the cell's standard deviation about
-    its medians. That makes these peers much stronger than the textbook form.
+    its medians.
     """
     keys = ["cell_id", _HOUR.meta.output_name()]
     values = train.select("cell_id", _HOUR, *kpis)
