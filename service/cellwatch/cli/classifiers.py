@@ -128,7 +128,7 @@ def _library(settings: "Settings") -> "Library":
 
 
 def _reading(encoding: str | None, sheet: str | None, decimal: str | None) -> dict[str, str | None]:
-    return reading.reading_section(encoding, sheet, None, None, None, None, decimal)
+    return {"encoding": encoding, "sheet": sheet, "decimal": decimal and str(decimal)}
 
 
 def _reader(file: Path, settings: "Settings") -> Callable[..., "pl.DataFrame"]:
