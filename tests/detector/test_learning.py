@@ -58,6 +58,13 @@ def test_a_lasting_change_becomes_the_baseline_after_seven_days(change, period):
     assert not result.alarms(day < DAY)
 
 
+def test_a_moderate_loss_is_not_mistaken_for_noise_and_learned():
+    batch, detector = healthy()
+    result = run(scaled(batch, OURS & (DAY >= 15.4), 0.65), detector)
+    assert np.mean(result(during(20, 0, 24), "lingering")) > 0.8
+    assert result.frame["rebaselined"].sum() == 1
+
+
 def test_a_change_that_keeps_growing_is_not_the_baseline():
     batch, detector = healthy()
     rising = changed(batch, OURS & (DAY >= 15), rssi_dbm=pl.col("rssi_dbm") + 6 * 1.3 ** (DAY - 15))

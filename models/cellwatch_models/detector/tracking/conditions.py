@@ -67,8 +67,8 @@ def diagnose(
         habit = habits.NEVER
     if int(scalars[IDLE_HOURS]) >> at.hour & 1 and not (is_down and learning):
         habit = habits.OFTEN
-    if not is_down and not _expects_traffic(memory, roles, work):
-        habit = habits.OFTEN
+    if habit == habits.NEVER and not is_down and not _expects_traffic(memory, roles, work):
+        habit = habits.AT_TIMES
     # A loss of service does not end because an hour comes at which it would have been usual.
     if habit == habits.NEVER or scalars[LOST] or (not is_down and _lacks_signalling(at, profiles, roles, work)):
         scalars[LOST] = OUTAGE if is_down else SLEEPING
@@ -117,7 +117,7 @@ def _end_empty_run(at: Moment, memory: Memory) -> None:
 def _expects_traffic(memory: Memory, roles: Roles, work: Work) -> bool:
     """Enough of it that none would not be chance."""
     for j in range(len(roles.carried)):
-        if roles.carried[j] and memory.level[j] * unroot(work.centre[j]) > 5 * roles.least[j]:
+        if roles.carried[j] and memory.level[j] * unroot(work.centre[j]) > 12 * roles.least[j]:
             return True
     return False
 

@@ -81,7 +81,12 @@ def measure_change(at: Moment, memory: Memory, roles: Roles, work: Work) -> floa
     """Update the drifts, and return the largest towards a bad side."""
     rate, largest = at.hours / (_DRIFT_HOURS + at.hours / 2), 0.0
     for j in range(len(memory.drift)):
-        step = clip(work.z[j], -6.0, 6.0) - memory.drift[j]
+        # Not discounted for volatility, which a fault raises. Only the margin of a cell that began as a new one is.
+        size = work.raw[j] / math.sqrt(clip(memory.volatility[j] / _MOST_VOLATILITY, 1.0, math.inf))
+        if j < len(roles.bad) and (roles.quality[j] or roles.bad[j] * size < 0):
+            # Tempered, so that an improvement or a few users' poor radio is no change.
+            size = work.z[j]
+        step = clip(size, -6.0, 6.0) - memory.drift[j]
         memory.drift[j] += rate * (step if step == step else -0.25 * memory.drift[j])
     for j in range(len(memory.drift)):
         largest = max(largest, abs(memory.drift[j]))

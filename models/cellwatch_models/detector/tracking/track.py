@@ -124,7 +124,7 @@ def _compile(digest: int) -> Callable[..., None]:
 
             rebaselined = False
             if not is_learning and condition != PLANNED and condition != RESTING:
-                trip = tuning.change_trip * (0.7 if scalars[CHANGE_HOURS] else 1.0)
+                trip = tuning.change_trip * (0.5 if scalars[CHANGE_HOURS] else 1.0)
                 changed = learning.measure_change(at, memory, roles, work) > trip or condition != SERVING
                 if not changed:
                     learning.follow(at, traffic, profiles, memory, roles, tuning, work)
