@@ -280,3 +280,13 @@ def test_old_history_expires_on_a_disk_too_full_to_compact(start, monkeypatch):
     monkeypatch.setattr(History, "compact", no_room)
     Upkeep(stages.deployment).step(lambda: True)
     assert stages.deployment.history.span()[0] == time_of(DAY)
+
+
+def test_no_log_holds_more_than_two_spans_between_checkpoints(stages, day):
+    logs = [(shard, log) for shard in stages.store.shards for log in (entries.RECORDS, entries.FINDINGS)]
+    logs += [(stages.store.control, log) for log in (entries.INBOX, "commits")]
+    for period in day.partition_by("timestamp"):
+        stages.post(period)
+        stages.wait(101)  # A checkpoint every third period.
+        # The inbox and the commits also have a tick for each page.
+        assert max(len(partition.read(log, 0)) for partition, log in logs) <= 8
