@@ -61,7 +61,7 @@ class Checkpointer:
         if now < self._rested_at:
             return False
         # Saving a large state is put off until the log has grown as large, which bounds its share of the work.
-        if self._bytes >= max(_LEAST_BYTES, self._state_bytes):
+        if self._bytes >= max(_LEAST_BYTES // len(self._store.shards), self._state_bytes):
             return True
         if self._entries >= max(_MOST_ENTRIES, self._state_bytes >> 14):
             return True
