@@ -1,9 +1,6 @@
 """How the per-record code is compiled."""
 
-import zlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -34,12 +31,3 @@ def entry_point(function: Function) -> Function:
 def plain(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     """Numba would compile anew for another type or layout, and for an array that is read-only."""
     return np.require(array, dtype, ["C", "W"])
-
-
-@cache
-def source_digest() -> int:
-    """Numba renews a cached function when its own file changes, or a value that it closes over.
-
-    It does not see a change to a step or a constant in another file, and would run stale code after an upgrade.
-    """
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))) + 1

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cellwatch_models.detector.compiling import compiled, entry_point, source_digest
+from cellwatch_models.detector.compiling import compiled, entry_point
 from cellwatch_models.detector.roles import Doubles, Floats, Integers
 from cellwatch_models.detector.tails import Tail, as_if_complete, surprise_of
 from cellwatch_models.detector.tracking.directions import N_TESTS, OTHER_HOUR, QUALITY, TRAFFIC, WORST_KPI
 from cellwatch_models.detector.tracking.memory import EVIDENCE, LAST_SURPRISE
 from cellwatch_models.detector.tracking.residuals import clip
 from cellwatch_models.detector.tuning import Tuning
+from cellwatch_models.source_digest import source_digest
 
 _USUAL_SURPRISE = 1.2
 _FAR = 6.0

@@ -2,11 +2,10 @@
 
 Rows are taken a slot at a time in tiles of WIDE, one row to a lane. Lanes never mix in a score, so a row's score does
 not depend on the rest of its batch.
-
-Numba renews its cache only when this file changes: touch it after editing `gaps`, `lanes` or `layout`.
 """
 
 import math
+from collections.abc import Callable
 
 from numba import njit
 
@@ -24,6 +23,7 @@ from cellwatch_models.mixture.layout import (
     Tables,
     Workspace,
 )
+from cellwatch_models.source_digest import source_digest
 
 
 @compiled
@@ -185,8 +185,8 @@ def _drain_moments(work: Workspace, group: int, out: Floats) -> None:
                 entry += 1
 
 
-@njit(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def sweep_block(
+@compiled
+def _sweep_block(
     X: Floats, slots: Integers, order: Integers, ends: Integers, tables: Tables, work: Workspace, out: Outputs
 ) -> bool:
     """Fill in the outputs for these rows. False if a value is infinite or too large, and the outputs are then void."""
@@ -215,3 +215,16 @@ def sweep_block(
         if learning and (own_components or slot == len(ends) - 1):
             _drain_moments(work, group, out.moments)
     return valid
+
+
+def _compile(digest: int) -> Callable[..., bool]:
+    def sweep(
+        X: Floats, slots: Integers, order: Integers, ends: Integers, tables: Tables, work: Workspace, out: Outputs
+    ) -> bool:
+        return digest > 0 and _sweep_block(X, slots, order, ends, tables, work, out)
+
+    options = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    return njit(cache=True, nogil=True, **options)(sweep)  # type: ignore[no-any-return]
+
+
+sweep_block = _compile(source_digest())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cellwatch_models.detector.compiling import entry_point, plain, source_digest
+from cellwatch_models.detector.compiling import entry_point, plain
 from cellwatch_models.detector.profiles import Network, Profiles
 from cellwatch_models.detector.profiling.cube import DAY, EPOCH_WEEKDAY, HOUR
 from cellwatch_models.detector.roles import Doubles, Flags, Floats, Integers, Roles
@@ -25,6 +25,7 @@ from cellwatch_models.detector.tracking.memory import (
 )
 from cellwatch_models.detector.tracking.residuals import Moment, Work
 from cellwatch_models.detector.tuning import Tuning
+from cellwatch_models.source_digest import source_digest
 
 
 class Tracked(NamedTuple):
