@@ -2,6 +2,7 @@ import pytest
 
 from cellwatch.cli.options import load_settings
 from cellwatch.errors import InputError
+from tests.support.service import cellwatch
 
 
 def test_options_win_over_variables_which_win_over_the_file(tmp_path, monkeypatch):
@@ -26,3 +27,10 @@ def test_a_bad_file_is_named_and_no_value_is_echoed(tmp_path, text, message):
     with pytest.raises(InputError, match=message) as raised:
         load_settings(tmp_path / "bad.toml")
     assert "hunter2" not in str(raised.value)
+
+
+def test_text_that_the_terminal_cannot_show_does_not_fail_a_command(tmp_path):
+    (tmp_path / "in.csv").write_text("timestamp,cell_id,users\n2026-03-13 00:00,小区,1\n", "utf-8")
+    options = ["--encoding", "utf-8", "--out", tmp_path / "out.csv", "--data", tmp_path]
+    assert "??" in cellwatch("convert", tmp_path / "in.csv", *options, env={"PYTHONIOENCODING": "latin-1"}).stdout
+    assert "小区" in (tmp_path / "out.csv").read_text("utf-8")

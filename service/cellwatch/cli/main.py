@@ -1,5 +1,6 @@
 """The `cellwatch` command."""
 
+import io
 import sys
 
 import typer
@@ -52,6 +53,9 @@ app.command()(backup.restore)
 
 
 def main() -> None:
+    # Ids and summaries can hold characters that the terminal's encoding lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="cellwatch")
     except (CellwatchError, OSError) as error:
