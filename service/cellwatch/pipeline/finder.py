@@ -41,9 +41,9 @@ class Finder:
     def _findings(self, scored: Scored, sites: dict[str, str]) -> Findings:
         rows, scores, yardsticks = scored.rows, scored.scores, self._yardsticks[scored.group.name]
         order = np.argsort(rows.times, kind="stable")
-        cell_starts, period_starts = run_starts(rows.cells), run_starts(rows.times[order])
+        period_starts = run_starts(rows.times[order])
         reports = np.empty(len(rows), REPORT)
-        reports["cell"] = np.searchsorted(rows.cells[cell_starts], rows.cells)[order]
+        reports["cell"] = scored.positions[order]
         absent = scored.readings.values == NOT_SENT
         reports["kpis_sent"] = absent.shape[1] - (absent.sum(axis=1)[order] if absent.any() else 0)
         reports["lingering"], reports["rebaselined"] = scores.lingering[order], scores.rebaselined[order]

@@ -31,11 +31,16 @@ class Scored:
     scores: Scores
 
     @property
+    def positions(self) -> NDArray[np.int64]:
+        """Where each row's cell is in `names`."""
+        return np.searchsorted(self.rows.cells[run_starts(self.rows.cells)], self.rows.cells)
+
+    @property
     def cell_ids(self) -> pl.Series:
         names = pl.Series("cell_id", self.names, pl.String)
         if len(names) == len(self.rows):
             return names
-        return names.gather(np.searchsorted(np.unique(self.rows.cells), self.rows.cells))
+        return names.gather(self.positions)
 
 
 class GroupScorer:
